@@ -1,7 +1,5 @@
 #include "rules/moves.hpp"
 
-#include <xxhash.h>
-
 #include <algorithm>
 
 #include "engine/egraph/hash_index.hpp"
@@ -11,10 +9,6 @@ namespace untwist::rules {
 
 using egraph::index;
 using egraph::kNoAttr;
-
-std::size_t Interner::Hash::operator()(const std::string& key) const {
-  return XXH3_64bits(key.data(), key.size());
-}
 
 Moves::Moves() : shapes_(1) {
   shape_ids_.intern("none");

@@ -6,6 +6,7 @@
 #include <string>
 
 #include "engine/egraph/ids.hpp"
+#include "engine/support/name_map.hpp"
 #include "rules/movement.hpp"
 
 namespace untwist::rules {
@@ -29,12 +30,7 @@ class Interner {
   }
 
  private:
-  struct Hash {
-    using is_avalanching = void;
-    std::size_t operator()(const std::string& key) const;
-  };
-
-  boost::unordered_flat_map<std::string, std::uint32_t, Hash> ids_;
+  NameMap<std::string, std::uint32_t> ids_;
 };
 
 struct Move {

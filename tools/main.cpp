@@ -1,5 +1,6 @@
 // The untwist command: parses the arguments, runs a subcommand, and turns errors into exit codes.
 #include <CLI/CLI.hpp>
+#include <algorithm>
 #include <csignal>
 #include <cstdio>
 
@@ -48,7 +49,10 @@ int dispatch(int argc, char** argv) {
       "Example: untwist optimize model.onnx -o out.onnx --backend nhwc\n"
       "Exit codes: 0 done, 1 a check failed, 2 bad usage, 3 bad input, 4 cannot write, 70 our bug");
   Arguments arguments;
-  const std::vector<Command> all = commands();
+  std::vector<Command> all = commands();
+  // Declaring options takes time, so a command that is named is the only one.
+  const auto named = std::ranges::find(all, argc > 1 ? argv[1] : "", &Command::name);
+  if (named != all.end()) all = {*named};
   std::vector<CLI::App*> parsers;
   parsers.reserve(all.size());
   for (const Command& command : all) parsers.push_back(declare(app, command, arguments));

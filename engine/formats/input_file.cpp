@@ -17,10 +17,6 @@
 namespace untwist {
 namespace {
 
-[[noreturn]] void cannot_read(const std::string& path) {
-  throw InputError(path + ": " + std::generic_category().message(errno));
-}
-
 SharedBytes read_stream(const std::string& path) {
   const Descriptor file(::open(path.c_str(), O_RDONLY | O_CLOEXEC));
   if (!file) cannot_read(path);
@@ -36,6 +32,10 @@ SharedBytes read_stream(const std::string& path) {
 }
 
 }  // namespace
+
+void cannot_read(const std::string& path) {
+  throw InputError(path + ": " + std::generic_category().message(errno));
+}
 
 SharedBytes SharedBytes::own(std::string bytes) {
   auto owner = std::make_shared<const std::string>(std::move(bytes));

@@ -59,6 +59,9 @@ struct Mapping {
   void operator()(const void* address) const;
 };
 
+/// Throws an InputError that gives `errno` as the cause.
+[[noreturn]] void cannot_read(const std::string& path);
+
 /// Maps a regular file. Throws InputError for anything else.
 SharedBytes map_file(const std::string& path);
 /// The same, but reads a pipe to its end, and refuses more than limits::kMaxFileBytes.

@@ -85,7 +85,8 @@ std::string_view NamePool::claim(std::string_view wanted, std::string_view stem)
   return entries_.emplace(made_.emplace_back(std::move(name)), Entry{true}).first->first;
 }
 
-Namer::Namer(const Graph& root) : root_(root) {
+Namer::Namer(const Graph& root)
+    : root_(root), values_(root.values.size()), nodes_(root.nodes.size()) {
   for (std::vector<const Graph*> pending{&root}; !pending.empty();) {
     const Graph& graph = *pending.back();
     pending.pop_back();

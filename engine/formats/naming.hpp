@@ -4,9 +4,9 @@
 #include <deque>
 #include <string>
 #include <string_view>
-#include <unordered_map>
 #include <vector>
 
+#include "engine/support/name_map.hpp"
 #include "engine/tensor/graph.hpp"
 
 namespace untwist {
@@ -27,6 +27,8 @@ std::span<const Body> take_attribute(std::span<const Body>& bodies);
 /// One namespace. The text of the names that it is given must outlive it.
 class NamePool {
  public:
+  explicit NamePool(std::size_t expected) : entries_(expected) {}
+
   /// Keeps made-up names away from one that will be claimed later.
   void reserve(std::string_view name);
   /// `wanted`, if it is not empty and nobody has claimed it. Otherwise it, or `stem`, numbered.
@@ -38,7 +40,7 @@ class NamePool {
     /// The last number that was put after this name.
     std::uint32_t number = 0;
   };
-  std::unordered_map<std::string_view, Entry> entries_;
+  NameMap<std::string_view, Entry> entries_;
   std::deque<std::string> made_;
 };
 

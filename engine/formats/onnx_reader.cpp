@@ -214,7 +214,7 @@ class Reader {
     } catch (const wire::Malformed&) {
       throw Refusal{"its quantization annotations are damaged"};
     }
-    graph.values.reserve(parts.inputs.size() + parts.initializers.size() + parts.nodes.size());
+    scope.reserve(parts.inputs.size() + parts.initializers.size() + parts.nodes.size());
     for (const std::string_view input : parts.inputs) {
       const std::string_view name = wire::find_bytes(input, ValueInfoProto::name);
       at(named("input", name),

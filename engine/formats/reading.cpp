@@ -30,6 +30,7 @@ std::string list_text(std::span<const std::int64_t> numbers) {
 }
 
 bool climbs(std::string_view location) {
+  if (location.find("..") == std::string_view::npos) return false;
   std::string padded = fmt::format("/{}/", location);
   std::ranges::replace(padded, '\\', '/');
   return padded.find("/../") != std::string::npos;
@@ -310,7 +311,7 @@ SharedBytes Reading::data(std::string_view location, std::uint64_t offset,
   }
   if (climbs(location)) throw refuse("has '..' in its path; it must be in the model's folder");
   if (!folder_) throw refuse("cannot be found, because the model was not read from a file");
-  const std::string path = fmt::format("{}/{}", *folder_, location);
+  const std::string path = (*folder_ + '/').append(location);
   auto file = files_.find(path);
   if (file == files_.end()) {
     try {
@@ -340,6 +341,11 @@ Scope::Scope(Scope& outer, Body& body)
       depth_(outer.depth_ + 1) {
   if (depth_ <= limits::kMaxNesting) return;
   throw Refusal{fmt::format("graphs are nested past the limit of {} levels", limits::kMaxNesting)};
+}
+
+void Scope::reserve(std::size_t values) {
+  graph_.values.reserve(values);
+  names_.reserve(values);
 }
 
 ValueId Scope::define(std::string_view name) {

@@ -6,9 +6,9 @@
 #include <span>
 #include <string>
 #include <string_view>
-#include <unordered_map>
 
 #include "engine/formats/input_file.hpp"
+#include "engine/support/name_map.hpp"
 #include "engine/tensor/graph.hpp"
 
 namespace untwist {
@@ -72,7 +72,7 @@ class Reading {
 
  private:
   std::optional<std::string> folder_;
-  std::unordered_map<std::string, SharedBytes> files_;
+  NameMap<std::string, SharedBytes> files_;
   std::size_t nodes_ = 0;
   std::size_t values_ = 0;
   std::uint64_t generated_ = 0;
@@ -88,6 +88,7 @@ class Scope {
 
   Graph& graph() { return graph_; }
   bool is_body() const { return outer_ != nullptr; }
+  void reserve(std::size_t values);
   /// Adds a value. Refuses a name that this graph already has.
   ValueId define(std::string_view name);
   /// kNoValue unless this graph has the name.
@@ -103,7 +104,7 @@ class Scope {
   Scope* outer_ = nullptr;
   Body* body_ = nullptr;
   std::size_t depth_ = 0;
-  std::unordered_map<std::string_view, ValueId> names_;
+  NameMap<std::string_view, ValueId> names_;
 };
 
 }  // namespace untwist

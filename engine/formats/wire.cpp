@@ -7,7 +7,7 @@ namespace untwist::wire {
 
 static_assert(std::endian::native == std::endian::little, "tensors are used as they are stored");
 
-std::uint64_t take_varint(std::string_view& bytes) {
+std::uint64_t take_long_varint(std::string_view& bytes) {
   const char* next = bytes.data();
   try {
     const std::uint64_t value = protozero::decode_varint(&next, next + bytes.size());
@@ -47,34 +47,6 @@ std::string_view Field::fixed(Type element) const {
   if (type == element) return payload;
   if (bytes().size() % (element == Type::fixed32 ? 4 : 8) != 0) throw Malformed{encoded.data()};
   return payload;
-}
-
-Fields& Fields::operator++() {
-  field_.number = 0;
-  if (rest_.empty()) return *this;
-  const char* const start = rest_.data();
-  const std::uint64_t tag = take_varint(rest_);
-  if (tag >> 3 == 0 || tag >> 32 != 0) throw Malformed{start};
-  field_.number = static_cast<std::uint32_t>(tag >> 3);
-  field_.type = static_cast<Type>(tag & 7);
-  std::uint64_t size = 0;
-  switch (field_.type) {
-    case Type::varint: {
-      std::string_view after = rest_;
-      take_varint(after);
-      size = rest_.size() - after.size();
-      break;
-    }
-    case Type::fixed64: size = 8; break;
-    case Type::fixed32: size = 4; break;
-    case Type::bytes: size = take_varint(rest_); break;
-    default: throw Malformed{start};
-  }
-  if (size > rest_.size()) throw Malformed{start, true};
-  field_.payload = rest_.substr(0, size);
-  rest_.remove_prefix(size);
-  field_.encoded = {start, rest_.data()};
-  return *this;
 }
 
 Field find(std::string_view message, std::uint32_t number) {

@@ -46,8 +46,14 @@ struct Field {
   }
 };
 
+std::uint64_t take_long_varint(std::string_view& bytes);
 /// Takes a number from the front of `bytes`. Throws Malformed.
-std::uint64_t take_varint(std::string_view& bytes);
+inline std::uint64_t take_varint(std::string_view& bytes) {
+  if (bytes.empty() || static_cast<unsigned char>(bytes[0]) >= 0x80) return take_long_varint(bytes);
+  const auto value = static_cast<unsigned char>(bytes[0]);
+  bytes.remove_prefix(1);
+  return value;
+}
 
 /// The fields of a message: `for (const Field& field : Fields(bytes))`.
 class Fields {
@@ -64,6 +70,34 @@ class Fields {
   std::string_view rest_;
   Field field_;
 };
+
+inline Fields& Fields::operator++() {
+  field_.number = 0;
+  if (rest_.empty()) return *this;
+  const char* const start = rest_.data();
+  const std::uint64_t tag = take_varint(rest_);
+  if (tag >> 3 == 0 || tag >> 32 != 0) throw Malformed{start};
+  field_.number = static_cast<std::uint32_t>(tag >> 3);
+  field_.type = static_cast<Type>(tag & 7);
+  std::uint64_t size = 0;
+  switch (field_.type) {
+    case Type::varint: {
+      std::string_view after = rest_;
+      take_varint(after);
+      size = rest_.size() - after.size();
+      break;
+    }
+    case Type::fixed64: size = 8; break;
+    case Type::fixed32: size = 4; break;
+    case Type::bytes: size = take_varint(rest_); break;
+    default: throw Malformed{start};
+  }
+  if (size > rest_.size()) throw Malformed{start, true};
+  field_.payload = rest_.substr(0, size);
+  rest_.remove_prefix(size);
+  field_.encoded = {start, rest_.data()};
+  return *this;
+}
 
 /// The last field `number` of a message, which is the one that counts. Its number is 0 if absent.
 Field find(std::string_view message, std::uint32_t number);

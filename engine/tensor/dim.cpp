@@ -15,10 +15,8 @@ std::span<const Symbol> Dim::symbols() const {
   return {symbols_.begin(), std::find(symbols_.begin(), symbols_.end(), 0)};
 }
 
-std::optional<Dim> Dim::times(const Dim& other) const {
-  Dim product;
-  if (__builtin_mul_overflow(coefficient_, other.coefficient_, &product.coefficient_)) return {};
-  if (product.coefficient_ == 0 || (is_static() && other.is_static())) return product;
+std::optional<Dim> Dim::with_both_symbols(std::int64_t coefficient, const Dim& other) const {
+  Dim product(coefficient);
   const auto a = symbols();
   const auto b = other.symbols();
   if (a.size() + b.size() > kMaxSymbols) return {};
@@ -27,6 +25,7 @@ std::optional<Dim> Dim::times(const Dim& other) const {
 }
 
 std::optional<Dim> Dim::over(const Dim& divisor) const {
+  if (divisor == 1) return *this;
   if (divisor.coefficient_ == -1 && coefficient_ == std::numeric_limits<std::int64_t>::min()) {
     return {};
   }
@@ -41,7 +40,11 @@ std::optional<Dim> Dim::over(const Dim& divisor) const {
 }
 
 std::optional<Dim> element_count(std::span<const Dim> shape) {
-  std::optional<Dim> count = Dim(1);
+  std::int64_t known = 1;
+  for (; !shape.empty() && shape[0].is_static(); shape = shape.subspan(1)) {
+    if (__builtin_mul_overflow(known, shape[0].coefficient(), &known)) return {};
+  }
+  std::optional<Dim> count = Dim(known);
   for (const Dim& dim : shape) {
     if (count) count = count->times(dim);
   }

@@ -32,14 +32,24 @@ class Dim {
   std::span<const Symbol> symbols() const;
 
   /// Nothing on overflow, or past kMaxSymbols.
-  std::optional<Dim> times(const Dim& other) const;
+  std::optional<Dim> times(const Dim& other) const {
+    std::int64_t product = 0;
+    if (__builtin_mul_overflow(coefficient_, other.coefficient_, &product)) return {};
+    if (product == 0 || (is_static() && other.is_static())) return product;
+    return with_both_symbols(product, other);
+  }
   /// Nothing unless the quotient is a whole number for every value of the symbols.
   std::optional<Dim> over(const Dim& divisor) const;
 
-  friend bool operator==(const Dim&, const Dim&) = default;
+  friend bool operator==(const Dim& a, const Dim& b) {
+    if (a.coefficient_ != b.coefficient_ || a.symbols_[0] != b.symbols_[0]) return false;
+    return a.is_static() || a.symbols_ == b.symbols_;
+  }
   friend auto operator<=>(const Dim&, const Dim&) = default;
 
  private:
+  std::optional<Dim> with_both_symbols(std::int64_t coefficient, const Dim& other) const;
+
   std::int64_t coefficient_;
   std::array<Symbol, kMaxSymbols> symbols_{};
 };
