@@ -69,6 +69,7 @@ CostModel::CostModel(const rules::TensorEGraph& tensors, const rules::Imported& 
       objective_(objective),
       layout_price_(std::move(layout_price)),
       max_permute_rank_(max_permute_rank(backend)),
+      max_hidden_bytes_(static_cast<double>(backend.option("max_hidden_bytes"))),
       op_prices_(tensors.site_count()) {}
 
 bool CostModel::is_imported(NodeId node) const { return index(node) < imported_.sources.size(); }
@@ -120,8 +121,8 @@ CostModel::Price CostModel::price_op(const rules::Site& site) const {
   if (backend_.last_axis.contains(node.domain, node.op) && is_strided(site)) {
     price.hidden_bytes = rules::byte_size(site.types[0].dtype, site.shape(0));
   }
-  const auto most = static_cast<double>(backend_.option("max_hidden_bytes"));
-  price.hides_too_much = most > 0 && std::max(price.hidden_bytes, repacked_bytes(site)) > most;
+  price.hides_too_much = max_hidden_bytes_ > 0 &&
+                         std::max(price.hidden_bytes, repacked_bytes(site)) > max_hidden_bytes_;
   if (has_limits(backend_, node.domain, node.op)) {
     std::vector<TensorType> inputs;
     for (std::size_t k = 0; k < site.operand_count(); ++k) {

@@ -63,6 +63,7 @@ class CostModel {
   Objective objective_;
   LayoutPrice layout_price_;
   std::size_t max_permute_rank_;
+  double max_hidden_bytes_;
   /// By SiteId.
   std::vector<Price> op_prices_;
   /// By movement and DType.

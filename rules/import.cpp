@@ -1,7 +1,8 @@
 #include "rules/import.hpp"
 
 #include <algorithm>
-#include <numeric>
+
+#include "engine/tensor/attributes.hpp"
 
 namespace untwist::rules {
 namespace {
@@ -41,12 +42,10 @@ class Importer {
   }
 
  private:
-  /// Null also for a node with an attribute that cannot be read, since it may name an axis.
+  /// Null also for a node with no result, and for one with an attribute that cannot be read, since
+  /// it may name an axis.
   const OpRow* row_of(const Node& node) const {
-    const auto is_opaque = [](const Attribute& attribute) {
-      return std::holds_alternative<OpaqueAttribute>(attribute.value);
-    };
-    if (std::ranges::any_of(node.attributes, is_opaque)) return nullptr;
+    if (node.outputs.empty() || node.has_opaque_attribute()) return nullptr;
     return tensors_.dialect().table.find(node, tensors_.dialect().opsets);
   }
 
@@ -116,9 +115,8 @@ class Importer {
       if (element_count(moves.shape(from)) != element_count(*to)) return {};
       return moves.intern(from, {}, moves.intern(*to));
     }
-    const Perm perm = transpose_perm(node, moves.shape(from).size());
-    if (perm.size() != moves.shape(from).size() || !is_permutation(perm)) return {};
-    return moves.transpose(from, perm);
+    const auto perm = fitting_perm(node, moves.shape(from).size());
+    return perm ? std::optional(moves.transpose(from, *perm)) : std::nullopt;
   }
 
   Added add_op(const Node& node, const OpRow* row, bool unique) {
@@ -166,13 +164,6 @@ class Importer {
 Imported import_graph(TensorEGraph& tensors, const Graph& graph,
                       std::span<const TensorPtr> captured) {
   return Importer(tensors, graph).run(captured);
-}
-
-Perm transpose_perm(const Node& node, std::size_t rank) {
-  if (const auto* perm = node.get<Perm>("perm")) return *perm;
-  Perm reversed(rank);
-  std::iota(reversed.rbegin(), reversed.rend(), 0);
-  return reversed;
 }
 
 }  // namespace untwist::rules

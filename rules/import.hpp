@@ -36,7 +36,4 @@ struct Imported {
 Imported import_graph(TensorEGraph& tensors, const Graph& graph,
                       std::span<const TensorPtr> captured = {});
 
-/// The permutation of a Transpose whose operand has `rank` axes.
-Perm transpose_perm(const Node& node, std::size_t rank);
-
 }  // namespace untwist::rules

@@ -2,9 +2,6 @@
 
 #include <algorithm>
 
-#include "engine/egraph/hash_index.hpp"
-#include "rules/site.hpp"
-
 namespace untwist::rules {
 
 using egraph::index;
@@ -12,35 +9,42 @@ using egraph::kNoAttr;
 
 Moves::Moves() : shapes_(1) {
   shape_ids_.intern("none");
-  intern(Move{});  // kNoAttr
+  add({kNoShape, kNoShape, intern(Shuffle{})}, {});  // kNoAttr
 }
 
 ShapeId Moves::intern(const Shape& shape) {
-  key_.assign(reinterpret_cast<const char*>(shape.data()), shape.size() * sizeof(Dim));
-  const auto [id, added] = shape_ids_.intern(key_);
+  const auto [id, added] =
+      shape_ids_.intern({reinterpret_cast<const char*>(shape.data()), shape.size() * sizeof(Dim)});
   if (added) shapes_.push_back(shape);
   return ShapeId{id};
 }
 
-AttrId Moves::intern(Move move) {
-  key_.clear();
-  append_key(key_, move.from);
-  append_key(key_, move.to);
-  for (const Dim& factor : move.shuffle.factors) append_key(key_, factor);
-  for (const std::uint8_t place : move.shuffle.perm) append_key(key_, place);
-  for (const std::int64_t axis : move.literal) append_key(key_, axis);
-  const auto [id, added] = move_ids_.intern(key_);
-  if (added) {
-    summaries_.push_back({.literal = move.from == kNoShape,
-                          .identity = move.from == move.to && move.shuffle.empty() &&
-                                      std::ranges::is_sorted(move.literal)});
-    moves_.push_back(std::move(move));
-  }
-  return AttrId{id};
+Moves::ShuffleId Moves::intern(const Shuffle& shuffle) {
+  key_.assign(reinterpret_cast<const char*>(shuffle.factors.data()),
+              shuffle.factors.size() * sizeof(Dim));
+  key_.append(reinterpret_cast<const char*>(shuffle.perm.data()), shuffle.perm.size());
+  const auto [id, added] = shuffle_ids_.intern(key_);
+  if (added) shuffles_.push_back(shuffle);
+  return id;
+}
+
+AttrId Moves::add(const Key& key, Move move) {
+  summaries_.push_back({.key = key,
+                        .identity = move.from == move.to && move.shuffle.empty() &&
+                                    std::ranges::is_sorted(move.literal)});
+  moves_.push_back(std::move(move));
+  return AttrId{static_cast<std::uint32_t>(moves_.size() - 1)};
+}
+
+AttrId Moves::intern(const Key& key) {
+  const auto [entry, added] = move_ids_.try_emplace(key);
+  if (added) entry->second = add(key, {key.from, key.to, shuffles_[key.shuffle]});
+  return entry->second;
 }
 
 AttrId Moves::intern(ShapeId from, const Shuffle& shuffle, ShapeId to) {
-  return intern(Move{from, to, shuffle});
+  if (from == kNoShape && to == kNoShape) return kNoAttr;
+  return intern(Key{from, to, intern(shuffle)});
 }
 
 AttrId Moves::transpose(ShapeId from, const Perm& perm) {
@@ -48,9 +52,10 @@ AttrId Moves::transpose(ShapeId from, const Perm& perm) {
 }
 
 AttrId Moves::literal(const Perm& perm) {
-  const AttrId id = intern(Move{.literal = perm});
-  if (std::ranges::count(literals_, id) == 0) literals_.push_back(id);
-  return id;
+  for (const AttrId id : literals_) {
+    if ((*this)[id].literal == perm) return id;
+  }
+  return literals_.emplace_back(add(summaries_[index(kNoAttr)].key, {.literal = perm}));
 }
 
 AttrId Moves::inverse(AttrId id) {
@@ -63,14 +68,18 @@ AttrId Moves::inverse(AttrId id) {
 }
 
 std::optional<AttrId> Moves::compose(AttrId first, AttrId second) {
+  const Key a = summaries_[index(first)].key;
+  const Key b = summaries_[index(second)].key;
+  if (a.to != b.from) return {};
   const auto [entry, added] =
-      compositions_.try_emplace(egraph::pack(index(first), index(second)), kNoAttr);
-  if (added && (*this)[first].to == (*this)[second].from) {
-    if (const auto both = (*this)[first].shuffle.then((*this)[second].shuffle)) {
-      entry->second = intern((*this)[first].from, *both, (*this)[second].to);
+      compositions_.try_emplace(egraph::pack(a.shuffle, b.shuffle), kNoShuffle);
+  if (added) {
+    if (const auto both = shuffles_[a.shuffle].then(shuffles_[b.shuffle])) {
+      entry->second = intern(*both);
     }
   }
-  return entry->second == kNoAttr ? std::nullopt : std::optional(entry->second);
+  if (entry->second == kNoShuffle) return {};
+  return intern(Key{a.from, b.to, entry->second});
 }
 
 }  // namespace untwist::rules

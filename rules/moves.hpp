@@ -5,6 +5,7 @@
 #include <deque>
 #include <string>
 
+#include "engine/egraph/hash_index.hpp"
 #include "engine/egraph/ids.hpp"
 #include "engine/support/name_map.hpp"
 #include "rules/movement.hpp"
@@ -24,9 +25,11 @@ inline constexpr ShapeId kNoShape{0};
 class Interner {
  public:
   /// The key's number, and whether it is new.
-  std::pair<std::uint32_t, bool> intern(const std::string& key) {
-    const auto [entry, added] = ids_.try_emplace(key, static_cast<std::uint32_t>(ids_.size()));
-    return {entry->second, added};
+  std::pair<std::uint32_t, bool> intern(std::string_view key) {
+    if (const auto found = ids_.find(key); found != ids_.end()) return {found->second, false};
+    const auto id = static_cast<std::uint32_t>(ids_.size());
+    ids_.emplace(std::string(key), id);
+    return {id, true};
   }
 
  private:
@@ -58,7 +61,7 @@ class Moves {
 
   const Move& operator[](AttrId id) const { return moves_[egraph::index(id)]; }
   std::size_t size() const { return moves_.size(); }
-  bool is_literal(AttrId id) const { return summaries_[egraph::index(id)].literal; }
+  bool is_literal(AttrId id) const { return summaries_[egraph::index(id)].key.from == kNoShape; }
   bool is_identity(AttrId id) const { return summaries_[egraph::index(id)].identity; }
 
   // Neither takes a literal.
@@ -67,24 +70,42 @@ class Moves {
   std::optional<AttrId> compose(AttrId first, AttrId second);
 
  private:
+  /// Movements between many shapes share a shuffle, so the algebra is worked out on shuffles.
+  using ShuffleId = std::uint32_t;
+  static constexpr ShuffleId kNoShuffle = ~ShuffleId{0};
+
+  struct Key {
+    ShapeId from, to;
+    ShuffleId shuffle;
+
+    friend bool operator==(const Key&, const Key&) = default;
+    friend std::size_t hash_value(const Key& key) {
+      const std::uint64_t shapes = egraph::pack(egraph::index(key.from), egraph::index(key.to));
+      return shapes * 0x9E3779B97F4A7C15 + key.shuffle;
+    }
+  };
   /// What rules ask of a movement in nearly every match, kept apart so that it stays in cache.
   struct Summary {
-    bool literal;
+    Key key;
     bool identity;
     /// kNoAttr until it is asked for.
     AttrId inverse = egraph::kNoAttr;
   };
 
-  AttrId intern(Move move);
+  ShuffleId intern(const Shuffle& shuffle);
+  AttrId intern(const Key& key);
+  AttrId add(const Key& key, Move move);
 
   std::deque<Shape> shapes_;
   Interner shape_ids_;
+  std::deque<Shuffle> shuffles_;
+  Interner shuffle_ids_;
   std::deque<Move> moves_;
-  Interner move_ids_;
+  boost::unordered_flat_map<Key, AttrId> move_ids_;
   std::vector<AttrId> literals_;
   std::vector<Summary> summaries_;
-  /// kNoAttr for a pair that does not compose.
-  boost::unordered_flat_map<std::uint64_t, AttrId> compositions_;
+  /// kNoShuffle for a pair that does not compose.
+  boost::unordered_flat_map<std::uint64_t, ShuffleId> compositions_;
   /// Kept between calls, to spare an allocation for each.
   std::string key_;
 };

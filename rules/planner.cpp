@@ -99,6 +99,7 @@ std::uint32_t Planner::intern(const Site& old, Reordering reordering) {
   Plan plan{.swaps = reordering.swaps};
   std::string order;
   std::string key;
+  key.reserve(64);
   append_key(key, reinterpret_cast<std::uintptr_t>(&old));
   for (std::size_t k = 0; k < old.types.size(); ++k) {
     const Shuffle& shuffle = reordering.shuffles[k];
@@ -112,6 +113,7 @@ std::uint32_t Planner::intern(const Site& old, Reordering reordering) {
       plan.shuffles_weights |= !live && !shuffle.empty();
     }
     append_key(key, plan.moves.back());
+    if (!reordering.factored) continue;
     append_key(order, shuffle.perm.size());
     for (const Dim& factor : shuffle.factors) append_key(order, factor);
     order.append(shuffle.perm.begin(), shuffle.perm.end());

@@ -1,8 +1,8 @@
 // Reordering what flows into and out of the bodies of If, Loop and Scan.
 #include <algorithm>
 
+#include "engine/tensor/attributes.hpp"
 #include "rules/axis_map.hpp"
-#include "rules/import.hpp"
 
 namespace untwist::rules {
 namespace {
@@ -147,11 +147,7 @@ std::optional<Perm> first_inside(const Site& site, std::size_t operand,
   for (const Node& node : body.nodes) {
     const auto is_reached = [&](ValueId value) { return value != kNoValue && reached[value]; };
     if (std::ranges::none_of(node.inputs, is_reached)) continue;
-    if (node.is("Transpose")) {
-      Perm perm = transpose_perm(node, shape->size());
-      const bool fits = perm.size() == shape->size() && is_permutation(perm);
-      return fits ? std::optional(std::move(perm)) : std::nullopt;
-    }
+    if (node.is("Transpose")) return fitting_perm(node, shape->size());
     for (const ValueId output : node.outputs) {
       if (output != kNoValue) reached[output] = body.values[output].type.shape == shape;
     }

@@ -89,13 +89,12 @@ OpId TensorEGraph::op_id(const std::string& domain, const std::string& op) {
   const OperandCount count = row == nullptr ? OperandCount{} : operand_count(*row);
   const OpId id = language_.add_op({name, count.least, count.most});
   op_names_.resize(index(id) + 1);
-  op_names_.back() = {domain, op};
+  op_names_.back() = {domain, op, row};
   return id;
 }
 
 const OpRow* TensorEGraph::row_of(OpId op) const {
-  if (index(op) >= op_names_.size()) return nullptr;
-  return dialect_.row(op_names_[index(op)].domain, op_names_[index(op)].op);
+  return index(op) < op_names_.size() ? op_names_[index(op)].row : nullptr;
 }
 
 Operator TensorEGraph::head_of(const Operation& operation) {
@@ -145,6 +144,7 @@ Constancy TensorEGraph::best_constancy(const Site& site) const {
 SiteId TensorEGraph::intern(Site site) {
   const Operator head = head_of(site.operation);
   std::string key;
+  key.reserve(64);
   append_key(key, head);
   for (const TensorType& each : site.types) {
     append_key(key, each.dtype);

@@ -125,6 +125,7 @@ class TensorEGraph final : private egraph::Analysis {
   };
   struct OpName {
     std::string domain, op;
+    const OpRow* row = nullptr;
   };
 
   bool admits(const egraph::EGraph&, egraph::Operator head, std::span<const ClassId>) override;

@@ -1,4 +1,5 @@
-// The code of fmt, which Debian ships only as a shared library. With it here, the linker drops that.
+// The code of fmt, which Debian ships only as a shared library. With it here, the linker drops
+// that.
 #define FMT_HEADER_ONLY
 #include <fmt/format.h>
 

@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include <chrono>
+#include <cstdlib>
 
 #include "engine/formats/input_file.hpp"
 #include "engine/formats/model_file.hpp"
@@ -87,7 +88,7 @@ int run_optimize(const Arguments& arguments) {
   if (!arguments.has("--quiet")) fmt::print("{}", summary(report));
   if (arguments.has("--why")) print_conflicts(report);
   if (arguments.has("--profile")) print_profile(report);
-  return kSuccess;
+  std::exit(kSuccess);  // Returning would free the model piece by piece.
 }
 
 }  // namespace

@@ -1,11 +1,13 @@
 // The command's operator new. A model is many short lists and names, on which malloc spends a tenth
-// of a run; this keeps a list of free blocks for each small size. General allocators were measured
-// too, but take longer to start than they save in a run of milliseconds.
+// of a run; this keeps a list of free blocks for each small size. Debian ships the general
+// allocators as shared libraries, which would take longer to load than they save.
 #include <array>
 #include <cstdint>
 #include <cstdlib>
 #include <cstring>
 #include <new>
+
+#include "tools/memory.hpp"
 
 namespace {
 
@@ -26,7 +28,8 @@ constinit thread_local Pool pool{};
 
 /// Room for `bytes`, aligned, with room for a header before it.
 char* from_malloc(std::size_t bytes) {
-  void* start = bytes > SIZE_MAX - kUnit ? nullptr : std::malloc(bytes + kUnit);
+  if (bytes > SIZE_MAX - kUnit) throw std::bad_alloc();
+  void* start = untwist::cli::allocate_in_huge_pages(bytes + kUnit);
   if (start == nullptr) throw std::bad_alloc();
   return static_cast<char*>(start) + kUnit;
 }

@@ -89,19 +89,21 @@ Perm inverse_of(std::span<const std::int64_t> perm) {
   return inverted(perm);
 }
 
+std::optional<Perm> fitting_perm(const Node& node, std::size_t rank) {
+  if (const auto* given = node.get<Ints>("perm")) {
+    return given->size() == rank && is_permutation(*given) ? std::optional(*given) : std::nullopt;
+  }
+  Perm reversed(rank);
+  std::iota(reversed.rbegin(), reversed.rend(), 0);
+  return reversed;
+}
+
 Perm transpose_perm(const Node& node, std::size_t rank) {
-  const auto* given = node.get<Ints>("perm");
-  if (given == nullptr) {
-    Perm reversed(rank);
-    std::iota(reversed.rbegin(), reversed.rend(), 0);
-    return reversed;
-  }
-  require(is_permutation(*given), "'perm' is no permutation");
-  if (given->size() != rank) {
-    throw InputError(
-        fmt::format("'perm' has {} entries, but the operand has rank {}", given->size(), rank));
-  }
-  return *given;
+  if (auto perm = fitting_perm(node, rank)) return std::move(*perm);
+  const Ints& given = *node.get<Ints>("perm");
+  require(is_permutation(given), "'perm' is no permutation");
+  throw InputError(
+      fmt::format("'perm' has {} entries, but the operand has rank {}", given.size(), rank));
 }
 
 std::pair<std::size_t, std::size_t> shape_range(const Node& node, std::size_t rank) {

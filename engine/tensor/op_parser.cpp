@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <array>
 #include <charconv>
+#include <deque>
 
 #include "engine/tensor/op_table.hpp"
 
@@ -37,7 +38,7 @@ class Parser {
  public:
   explicit Parser(const Source& source) : source_(source) {}
 
-  std::vector<OpRow> parse() {
+  std::deque<OpRow> parse() {
     bool has_version = false;
     for (Word text = source_.text(); !text.empty();) {
       Word whole = take_until(text, '\n');
@@ -219,8 +220,8 @@ class Parser {
     if (is_one_of(pad, tile, expand)) need(row.extents.is_set(), "'extents'");
     if (is_one_of(global_pool)) need(!row.equivalent.empty(), "'equivalent'");
     for (const int input : {row.axes.input, row.extents.input}) {
-      need(input < 0 || row.role(input) == Role::fixed,
-           fmt::format("the role 'fixed' for ${}", input));
+      if (input < 0) continue;
+      need(row.role(input) == Role::fixed, fmt::format("the role 'fixed' for ${}", input));
     }
   }
 
@@ -228,7 +229,7 @@ class Parser {
   Word line_;
   /// What the last `domain` line gives each row.
   OpRow blank_;
-  std::vector<OpRow> rows_;
+  std::deque<OpRow> rows_;
 };
 
 }  // namespace
@@ -236,7 +237,7 @@ class Parser {
 std::string_view kind_name(OpKind kind) { return kKinds[static_cast<std::size_t>(kind)]; }
 
 void OpTable::load(const Source& source) {
-  std::vector<OpRow> parsed = Parser(source).parse();
+  std::deque<OpRow> parsed = Parser(source).parse();
   rows_.reserve(rows_.size() + parsed.size());
   for (OpRow& row : parsed) add(std::move(row));
 }

@@ -25,6 +25,14 @@ bool contradicts(const TensorType& inferred, const TensorType& declared) {
                              });
 }
 
+/// Sizes of 0 are left out, as when a file is read.
+bool overflows(const TensorType& type) {
+  std::int64_t bits = std::max(bit_width(type.dtype), 8);
+  return std::ranges::any_of(*type.shape, [&](const Dim& size) {
+    return size.coefficient() != 0 && __builtin_mul_overflow(bits, size.coefficient(), &bits);
+  });
+}
+
 }  // namespace
 
 Fact Walker::Frame::fact(ValueId value) const {
@@ -234,6 +242,7 @@ void Walker::assign(Frame& frame, ValueId value, TensorType type) {
   } catch (const OutOfSymbols&) {
     type.shape.reset();
   }
+  if (type.shape && overflows(type)) throw InputError("the size of its result overflows");
   frame.graph.values[value].type = std::move(type);
   frame.graph.values[value].elements.reset();
 }
