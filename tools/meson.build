@@ -17,7 +17,6 @@ tool_sources = files(
   'explain_command.cpp',
   'extract_command.cpp',
   'main.cpp',
-  'memory.cpp',
   'optimize.cpp',
   'optimize_options.cpp',
   'pictures.cpp',
@@ -34,28 +33,28 @@ tool_sources = files(
 tool_deps = [backends_dep, egraph_json_dep, extract_dep, random_graph_dep, dependency('CLI11')]
 
 # A run takes milliseconds, and loading eight shared libraries would be one or two of them.
-quick_start = get_option('quick_start') and not get_option('sanitize')
-quick_start = quick_start and get_option('b_sanitize') == 'none'
+sanitized = get_option('sanitize') or get_option('b_sanitize') != 'none'
+quick_start = get_option('quick_start') and not sanitized
 archives = []
 foreach name : quick_start ? ['edit', 'tinfo', 'bsd', 'md', 'z'] : []
   archives += cpp.find_library(name, static: true, required: false)
   quick_start = quick_start and archives[-1].found()
 endforeach
 if quick_start
-  tool_deps = declare_dependency(
-    # A library of its own, since these must not share a unity file with other sources.
+  quick_start_dep = declare_dependency(
     link_whole: static_library(
       'quick_start',
       'fmt_code.cpp',
+      'memory.cpp',
       'small_blocks.cpp',
       dependencies: base_dep,
-      override_options: ['unity=off'],
     ),
     link_args: ['-static-libstdc++', '-static-libgcc'],
-    dependencies: archives + tool_deps,
+    dependencies: [archives, base_dep],
   )
-  tool_deps = [tool_deps]
+  tool_deps = [quick_start_dep] + tool_deps
 else
+  tool_sources += files('memory.cpp')
   tool_deps += dependency('libedit')
 endif
 

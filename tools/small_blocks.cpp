@@ -69,3 +69,18 @@ void operator delete(void* address) noexcept {
 }
 
 void operator delete(void* address, std::size_t) noexcept { operator delete(address); }
+
+// The memory resources of std::pmr always state an alignment.
+void* operator new(std::size_t bytes, std::align_val_t alignment) {
+  if (alignment <= std::align_val_t{kUnit}) return operator new(bytes);
+  void* block = nullptr;
+  if (posix_memalign(&block, static_cast<std::size_t>(alignment), bytes) != 0) {
+    throw std::bad_alloc();
+  }
+  return block;
+}
+
+void operator delete(void* address, std::align_val_t alignment) noexcept {
+  if (alignment <= std::align_val_t{kUnit}) return operator delete(address);
+  std::free(address);
+}

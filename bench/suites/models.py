@@ -101,6 +101,7 @@ def compare(bench: Bench, program: Path, model: Path) -> tuple[Row, Row]:
         "untwist ms": ours,
         "ONNX Runtime ÷ untwist": runtime / ours,
         "onnxslim ÷ untwist": slim / ours,
+        "ONNX Runtime ÷ cp": runtime / copy,
         "untwist ÷ cp": ours / copy if mib > LARGE_MIB else None,
     }
     return counts, times
@@ -118,7 +119,8 @@ def run(bench: Bench) -> list[Table]:
     counts, times = map(list, zip(*(compare(bench, program, m) for m in models), strict=True))
     total: Row = {name: sum(column(counts, name)) for name in list(counts[0])[1:]}
     targets = {"ONNX Runtime ÷ untwist": Target(5), "onnxslim ÷ untwist": Target(30)}
-    mean: Row = {name: statistics.geometric_mean(column(times, name)) for name in targets}
+    ratios = [*targets, "ONNX Runtime ÷ cp"]
+    mean: Row = {name: statistics.geometric_mean(column(times, name)) for name in ratios}
     peers = f"ONNX Runtime {onnxruntime.__version__} (basic), onnxslim {onnxslim.__version__}"
     return [
         Table("Transposes", f"Left by each tool. {peers}.", [*counts, {"model": "total", **total}]),

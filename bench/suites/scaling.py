@@ -10,6 +10,7 @@ from harness.process import measure
 from harness.results import Row, Table, Target
 
 TO_FIRST, TO_LAST = "perm=[0,3,1,2]", "perm=[0,2,3,1]"
+MOST_RUNS, ENOUGH_SECONDS = 5, 20
 Lines = Iterator[str]
 
 
@@ -69,8 +70,10 @@ def run_one(program: Path, scratch: Path, kind: str, nodes: int) -> tuple[float,
     call(program, "convert", text, "-o", model)
     # A child's peak memory starts at its parent's, so the parent must be small.
     command = ["/usr/bin/time", "-f%M", "-o", memory, program, "optimize", model, "-o", output]
-    repeats = 5 if nodes < 100_000 else 2
-    seconds = min(measure(*command, "--report", report).cpu_seconds for _ in range(repeats))
+    times: list[float] = []
+    while len(times) < MOST_RUNS and sum(times) < ENOUGH_SECONDS:
+        times.append(measure(*command, "--report", report).cpu_seconds)
+    seconds = min(times)
     result = json.loads(report.read_text())
     left = result["after"]["transposes"]
     if fewest is not None and (left != fewest or not result["optimal"]):
@@ -91,6 +94,9 @@ def run(bench: Bench) -> list[Table]:
                 row |= {"time ×": seconds / earlier[0], "memory ×": mib / earlier[1]}
             rows.append(row)
             earlier = seconds, mib
-    method = "CPU time and peak memory of the whole process; × is against a tenth of the nodes."
+    method = (
+        "CPU time and peak memory of the whole process; × is against a tenth of the nodes. The "
+        f"time is the least of {MOST_RUNS} runs, or of as many as start within {ENOUGH_SECONDS} s."
+    )
     targets = {"time ×": Target(15, at_most=True), "memory ×": Target(12, at_most=True)}
     return [Table("Scaling", method, rows, targets)]

@@ -12,16 +12,6 @@ from conftest import PROGRAM, ROOT
 from onnx_files import run, transposes
 
 
-def tangle():
-    """Each sum reads two earlier tensors in different orders, so choices depend on one another."""
-    draw = random.Random(1)
-    lines = ["v0: f32[2,2,2]"]
-    for k in range(1, 24):
-        a, b, perm = draw.randrange(k), draw.randrange(k), draw.sample(range(3), 3)
-        lines.append(f"v{k} = Add(v{a}, Transpose(v{b}, perm={perm}))")
-    return "\n".join(lines)
-
-
 def assert_close(got, expected):
     for a, b in zip(got, expected, strict=True):
         np.testing.assert_allclose(a, b, rtol=1e-3, atol=1e-3, strict=True)
@@ -99,26 +89,6 @@ def test_a_second_run_changes_nothing(untwist, example, tmp_path):
     assert [n.op_type for n in onnx.load(first).graph.node] == [
         n.op_type for n in onnx.load(second).graph.node
     ]
-
-
-@pytest.mark.parametrize(
-    ("option", "value", "name"),
-    [
-        ("--time-limit", 0, "time"),
-        ("--node-limit", 40, "nodes"),
-        ("--memory-limit", 0.001, "memory"),
-        ("--order-limit", 2, "orders"),
-        ("--movement-limit", 3, "movements"),
-        ("--step-limit", 1, "steps"),
-    ],
-)
-def test_past_a_limit_comes_a_valid_graph(untwist, optimize, tmp_path, option, value, name):
-    (tmp_path / "tangle.utg").write_text(tangle())
-    untwist("convert", tmp_path / "tangle.utg", "-o", tmp_path / "tangle.onnx")
-    summary, report = optimize(tmp_path / "tangle.onnx", option, value)
-    assert not report["optimal"] and name in report["stopped_by"]
-    assert re.search(rf"reached the limit on .*{name}", summary)
-    assert report["lower_bound"] <= report["after"]["transposes"] <= report["before"]["transposes"]
 
 
 def test_a_crowded_search_starts_again_from_its_result(untwist, optimize, tmp_path):

@@ -55,10 +55,12 @@ def stopped(request, untwist, tmp_path):
         ("orders", ["--order-limit", 2]),
         ("movements", ["--movement-limit", 3]),
         ("steps", []),
+        ("steps", ["--step-limit", 1]),
     ],
 )
 def test_each_limit(stopped, limit, words):
-    stopped(tangle(), limit, "--step-limit", 100_000, *words)
+    steps = [] if "--step-limit" in words else ["--step-limit", 100_000]
+    stopped(tangle(), limit, *steps, *words)
 
 
 @pytest.mark.parametrize(

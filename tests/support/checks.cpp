@@ -11,6 +11,7 @@
 #include "backends/calls.hpp"
 #include "engine/formats/onnx.hpp"
 #include "engine/tensor/interpreter.hpp"
+#include "tests/support/inputs.hpp"
 
 namespace untwist::testing {
 namespace {
@@ -87,20 +88,7 @@ Checked optimize_and_check(const Model& original, std::span<const TensorPtr> inp
 
 std::vector<TensorPtr> sample_inputs(const Model& model) {
   std::mt19937 random(1);
-  std::vector<TensorPtr> inputs;
-  for (const ValueId input : model.graph.inputs) {
-    const TensorType& type = model.graph.values[input].type;
-    std::vector<std::int64_t> dims;
-    std::size_t count = 1;
-    for (const Dim& size : *type.shape) {
-      dims.push_back(size.is_static() ? size.coefficient() : 1 + size.symbols().front());
-      count *= dims.back();
-    }
-    std::vector<double> data(count);
-    for (double& number : data) number = static_cast<double>(random() % 4001) / 1000 - 2;
-    inputs.push_back(make_tensor(type.dtype, dims, data));
-  }
-  return inputs;
+  return make_inputs(model, 2, [&] { return static_cast<double>(random() % 4001) / 1000 - 2; });
 }
 
 int count_ops(const Model& model, std::string_view op) {

@@ -4,6 +4,7 @@
 
 #include "engine/formats/text.hpp"
 #include "engine/support/error.hpp"
+#include "tests/support/inputs.hpp"
 #include "tests/tensor/soundness.hpp"
 
 namespace untwist {
@@ -22,18 +23,7 @@ Model inferred(const std::string& text) {
 
 /// Inputs of ones, in which the named sizes are `first` and the numbers after it.
 std::vector<TensorPtr> ones_for(const Model& model, std::int64_t first) {
-  std::vector<TensorPtr> inputs;
-  for (const ValueId input : model.graph.inputs) {
-    const TensorType& type = model.graph.values[input].type;
-    std::vector<std::int64_t> dims;
-    std::size_t count = 1;
-    for (const Dim& dim : *type.shape) {
-      dims.push_back(dim.is_static() ? dim.coefficient() : first + dim.symbols()[0] - 1);
-      count *= dims.back();
-    }
-    inputs.push_back(make_tensor(type.dtype, dims, std::vector<double>(count, 1)));
-  }
-  return inputs;
+  return testing::make_inputs(model, first, [] { return 1.0; });
 }
 
 /// The type of the first output, with "?" for each size that has no name.
@@ -124,8 +114,9 @@ TEST_CASE("a declared type is believed only where inference knows nothing") {
 }
 
 TEST_CASE("a node that can never run is refused by name") {
-  for (const std::string call : {"Add(x, [1.0, 2.0])", "Reshape(x, [4, -1, -1])", "MatMul(x, x)",
-                                 "Concat(x, x, axis=2)", "Squeeze(x, [0])"}) {
+  for (const std::string call :
+       {"Add(x, [1.0, 2.0])", "Reshape(x, [4, -1, -1])", "MatMul(x, x)", "Concat(x, x, axis=2)",
+        "Squeeze(x, [0])", "Expand(x, [4611686018427387904, 1, 1])"}) {
     CHECK_THROWS_WITH_AS(inferred("x: f32[2,3]; y = " + call), doctest::Contains("producing 'y'"),
                          InputError);
   }
