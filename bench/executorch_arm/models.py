@@ -72,7 +72,7 @@ def conformer() -> Example:
     return FirstOutput(encoder, "hidden_states"), (torch.randn(1, 100, 144),)
 
 
-# These are measured in int8 too.
+# The CNNs, which are measured in int8 too.
 QUANTISED = {
     "resnet18": from_torchvision("resnet18"),
     "mobilenet_v2": from_torchvision("mobilenet_v2"),
@@ -80,9 +80,10 @@ QUANTISED = {
     "efficientnet_b0": from_torchvision("efficientnet_b0"),
     "shufflenet_v2": from_torchvision("shufflenet_v2_x1_0"),
     "convnext_tiny": from_torchvision("convnext_tiny"),
-    "mobilevit_xxs": from_timm("mobilevit_xxs", 256),
 }
 ARCHITECTURES = QUANTISED | {
+    # Not in int8: Vela 5.1.0 crashes on the graph that ExecuTorch's own passes give for Ethos-U55.
+    "mobilevit_xxs": from_timm("mobilevit_xxs", 256),
     "vit_tiny": from_timm("vit_tiny_patch16_224", 224),
     "swin_tiny": from_torchvision("swin_t"),
     "bert": bert,
