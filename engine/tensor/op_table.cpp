@@ -58,9 +58,13 @@ std::optional<Ints> normalized(std::span<const Dim> given, std::int64_t rank) {
 }  // namespace
 
 OpTable OpTable::standard() {
-  OpTable table;
-  for (const EmbeddedFile& file : standard_op_files()) table.load(Source(file));
-  return table;
+  // A compiler optimises many small graphs in one process, and a copy is cheaper than a parse.
+  static const OpTable parsed = [] {
+    OpTable table;
+    for (const EmbeddedFile& file : standard_op_files()) table.load(Source(file));
+    return table;
+  }();
+  return parsed;
 }
 
 void OpTable::add(OpRow row) {
