@@ -41,7 +41,8 @@ std::int64_t layout_rank(const Graph& graph, const Node& node, const OpRow* row)
   const std::int64_t result = rank_of(graph, node.outputs[0]);
   if (row != nullptr && (row->kind == OpKind::conv || row->kind == OpKind::conv_transpose ||
                          row->kind == OpKind::pool)) {
-    return rank < 0 ? result : rank;
+    if (rank < 0 || result < 0) return std::max(rank, result);
+    return rank == result ? rank : -1;
   }
   // What a wall gives is often unknown. A rule that names one says that it keeps the rank.
   const bool is_wall = row == nullptr || row->kind == OpKind::wall;

@@ -131,11 +131,14 @@ std::vector<Boundary> prepare(Job& job, Model& model) {
                     std::back_inserter(boundaries));
   for (const Boundary& boundary : boundaries) apply(job, model, boundary);
   std::erase_if(boundaries, [](const Boundary& boundary) { return boundary.perm.has_value(); });
+  bool changed = false;
   for_each_root(model, [&](Graph& graph, const std::vector<Opset>& opsets, std::int64_t runs) {
     job.report.before += times(lower_all(job, graph, opsets), -runs);
     job.report.before += times(count_transposes(graph), runs);
-    apply_known_shapes(graph);
+    changed |= apply_known_shapes(graph);
   });
+  // A node that cannot run is let pass in a branch, but not once that branch is known to be taken.
+  if (changed && job.options.infer_types) infer_types(model, job.table);
   return boundaries;
 }
 

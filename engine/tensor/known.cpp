@@ -63,16 +63,17 @@ ValueId as_scalar(Graph& graph, ValueId list) {
 
 }  // namespace
 
-void apply_known_shapes(Graph& graph) {
+bool apply_known_shapes(Graph& graph) {
   bool any = false;
+  bool any_within = false;
   for (Node& node : graph.nodes) {
-    for (Body& body : node.bodies) apply_known_shapes(body.graph);
+    for (Body& body : node.bodies) any_within |= apply_known_shapes(body.graph);
     any = any || decided_branch(graph, node) != nullptr ||
           std::ranges::any_of(node.inputs, [&](ValueId operand) {
             return has_list_for_scalar(graph, node, operand);
           });
   }
-  if (!any) return;
+  if (!any) return any_within;
   for (Node& node : std::exchange(graph.nodes, {})) {
     if (Body* taken = decided_branch(graph, node)) {
       splice(graph, *taken, node.outputs);
@@ -83,6 +84,7 @@ void apply_known_shapes(Graph& graph) {
     }
     graph.nodes.push_back(std::move(node));
   }
+  return true;
 }
 
 }  // namespace untwist

@@ -8,7 +8,7 @@ namespace untwist {
 
 /// In the graph and its bodies: an If whose condition is known becomes the branch that it takes,
 /// since the other is often written for other shapes. And a Range gets scalars in place of lists of
-/// one. Types must have been inferred, and stay true.
-void apply_known_shapes(Graph& graph);
+/// one. Types must have been inferred, and stay true. Returns whether anything changed.
+bool apply_known_shapes(Graph& graph);
 
 }  // namespace untwist

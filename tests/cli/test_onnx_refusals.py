@@ -294,6 +294,27 @@ def test_nesting_limit(refused):
     refused(with_graph(graph), "If", "limit of 32 levels")
 
 
+def test_false_types_in_nested_branches_do_not_hang(untwist, tmp_path):
+    body = "output Relu(x)"
+    for k in range(30):
+        body = f"""believed{k}: f32[2,3] = my.Op(x)
+            inner{k} = If(c, then_branch={{ {body} }}, else_branch={{ output Neg(x) }})
+            stale{k}: f32[5] = Relu(x)
+            output Sum(believed{k}, inner{k}, stale{k})"""
+    (tmp_path / "g.utg").write_text(f"x: f32[2,3]; c: bool[]\n{body}")
+    assert "0 -> 0" in untwist("optimize", tmp_path / "g.utg", **capped()).stdout
+
+
+@pytest.mark.parametrize(("condition", "code"), [("true", 3), ("false", 0), ("c", 0)])
+def test_a_branch_that_cannot_run_is_refused_only_if_it_is_always_taken(
+    untwist, tmp_path, condition, code
+):
+    (tmp_path / "g.utg").write_text(f"""x: f32[2,3]; z: f32[3,2]; c: bool[]
+        y = If({condition}, then_branch={{ output Add(x, z) }}, else_branch={{ output Neg(x) }})""")
+    message = untwist("optimize", tmp_path / "g.utg", code=code).stderr
+    assert ("Add producing 'y': sizes 2 and 3" in message) == (code == 3)
+
+
 def test_node_limit(refused):
     refused(with_graph(field(1, field(4, b"Relu")) * 2_000_001), "limit of 2000000 nodes")
 

@@ -85,7 +85,8 @@ std::vector<Fact> Walker::walk(Graph& graph, const std::vector<Opset>& opsets,
     for (Value& value : graph.values) entry->second.push_back(std::move(value.type));
   }
   if (!always_runs) budget_ -= std::ssize(graph.values) + 1;
-  Frame frame{graph, opsets, always_runs, &entry->second};
+  // A declared type that proves false starts the walk again, which doubles the work at each level.
+  Frame frame{graph, opsets, always_runs, always_runs || budget_ >= 0 ? &entry->second : nullptr};
   active_.push_back(&graph);
   start(frame, inputs, captures);
   for (std::size_t k = 0; k < graph.nodes.size();) {
