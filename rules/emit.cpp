@@ -206,9 +206,10 @@ class Emitter {
   /// Whether an original Transpose or view still spells its movement.
   bool can_keep(const Node& source, const Move& move) const {
     const OpRow* row = tensors_.dialect().table.find(source, tensors_.dialect().opsets);
-    if (row->kind == OpKind::transpose) {
-      return !move.shuffle.empty() &&
-             tensors_.moves().shape(move.from).size() <= options_.max_permute_rank;
+    if (row->kind == OpKind::transpose &&
+        (move.shuffle.empty() ||
+         tensors_.moves().shape(move.from).size() > options_.max_permute_rank)) {
+      return false;
     }
     return std::all_of(source.inputs.begin() + 1, source.inputs.end(), [&](ValueId input) {
       return input == kNoValue || original_.values[input].constant;

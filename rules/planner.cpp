@@ -7,6 +7,17 @@ namespace untwist::rules {
 using egraph::index;
 using egraph::kNoAttr;
 
+namespace {
+
+/// A product has the type of its first operand, which a swap must not change.
+bool mixes_types(const Site& site) {
+  const DType left = site.types[0].dtype;
+  const DType right = site.types[1].dtype;
+  return left != right && left != DType::unknown && right != DType::unknown;
+}
+
+}  // namespace
+
 std::optional<Way> way_of(const OpRow& row) {
   using enum OpKind;
   switch (row.kind) {
@@ -91,7 +102,8 @@ std::uint32_t Planner::make_plan(SiteId id, std::size_t k, AttrId move_id, bool 
       if (found) found->bodies = std::move(bodies);
     }
   }
-  return found ? intern(site, std::move(*found)) : kNoPlan;
+  if (!found || (found->swaps && mixes_types(site))) return kNoPlan;
+  return intern(site, std::move(*found));
 }
 
 std::uint32_t Planner::intern(const Site& old, Reordering reordering) {
