@@ -75,6 +75,9 @@ class ConflictFinder {
     if (row == nullptr || !backend_.crossable(*row) || !node.layout.is_standard()) return true;
     if (row->kind == OpKind::shape) return false;
     if (row->kind == OpKind::view) {
+      if (node.input(0) == kNoValue || node.outputs.empty() || node.outputs[0] == kNoValue) {
+        return true;
+      }
       const auto& from = graph_.values[node.inputs[0]].type.shape;
       const auto& to = graph_.values[node.outputs[0]].type.shape;
       return !from || !to || element_count(*from) != element_count(*to);

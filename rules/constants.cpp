@@ -1,5 +1,6 @@
 #include "rules/constants.hpp"
 
+#include "engine/support/error.hpp"
 #include "engine/tensor/interpreter.hpp"
 
 namespace untwist::rules {
@@ -47,7 +48,8 @@ TensorPtr ConstantEvaluator::compute(NodeId node, std::span<const TensorPtr> ope
   std::vector<TensorPtr> data(operands.begin(), operands.end());
   std::vector<ValueId> places(data.size());
   for (ValueId k = 0; k < places.size(); ++k) places[k] = k;
-  Node whole = tensors_.site(tensors_.site_of(node)).operation.unlift(places, [&](auto& lifted) {
+  const Site& site = tensors_.site(tensors_.site_of(node));
+  Node whole = site.operation.unlift(places, [&](auto& lifted) {
     data.push_back(lifted.data());
     return static_cast<ValueId>(data.size() - 1);
   });
@@ -56,8 +58,15 @@ TensorPtr ConstantEvaluator::compute(NodeId node, std::span<const TensorPtr> ope
   inputs.reserve(whole.inputs.size());
   for (const ValueId input : whole.inputs)
     inputs.push_back(input == kNoValue ? nullptr : data[input]);
-  return untwist::evaluate(whole, inputs, tensors_.dialect().opsets, tensors_.dialect().table)
-      .at(0);
+  TensorPtr result =
+      untwist::evaluate(whole, inputs, tensors_.dialect().opsets, tensors_.dialect().table).at(0);
+  // Inference goes by an op's kind, so it lets pass operands that the op itself does not have.
+  const TensorType& type = site.types.back();
+  if (result->dims != static_sizes(*type.shape) ||
+      (result->dtype != type.dtype && type.dtype != DType::unknown)) {
+    throw InputError(whole.op + " of constants: its operands do not fit the op");
+  }
+  return result;
 }
 
 }  // namespace untwist::rules
