@@ -44,6 +44,13 @@ Tally times(const Tally& tally, std::int64_t runs) {
   return {tally.transposes * runs, tally.bytes * static_cast<double>(runs)};
 }
 
+bool has_unknown_ranks(Model& model) {
+  return std::ranges::any_of(graphs::scopes(model), [](const auto& scope) {
+    return std::ranges::any_of(scope.graph->values,
+                               [](const Value& value) { return !value.type.shape; });
+  });
+}
+
 void apply(Job& job, Model& model, const Boundary& boundary) {
   if (!boundary.perm || graphs::is_identity(*boundary.perm)) return;
   apply_boundary(model, boundary);
@@ -137,7 +144,9 @@ std::vector<Boundary> prepare(Job& job, Model& model) {
     job.report.before += times(count_transposes(graph), runs);
     changed |= apply_known_shapes(graph);
   });
-  // A node that cannot run is let pass in a branch, but not once that branch is known to be taken.
+  // More can be known now: a layout tells a rank, and a branch that is always taken has become part
+  // of its graph. A node that this shows to be broken is the input's fault, not the result's.
+  changed |= !job.backend.layouts.empty() && has_unknown_ranks(model);
   if (changed && job.options.infer_types) infer_types(model, job.table);
   return boundaries;
 }
