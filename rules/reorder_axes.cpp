@@ -357,12 +357,13 @@ class AxisReordering {
   }
 
   bool renumber(Site& site) const {
+    site.axes = new_working_axes();
     if (kind_ == OpKind::global_pool) {
       site.row = dialect_.row("", site_.row->equivalent);
-      if (site.row == nullptr) return false;
+      // A reduction with no axes would reduce them all.
+      if (site.row == nullptr || site.axes->empty()) return false;
       site.operation.node = {site.row->name};
     }
-    site.axes = new_working_axes();
     const Parameter& where = site.row->axes;
     if (kind_ == OpKind::pad) {
       std::erase_if(site.operation.lifted, [&](auto& each) { return each.input == where.input; });
