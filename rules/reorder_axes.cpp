@@ -365,10 +365,12 @@ class AxisReordering {
       site.operation.node = {site.row->name};
     }
     const Parameter& where = site.row->axes;
+    // The op may count its axes from the end, so a new rank is as much a change as a new place.
+    const bool same = site.axes == site_.axes && site.row == site_.row && axes_.size() == rank_ &&
+                      site.shape(0).size() == site_.shape(0).size();
     if (kind_ == OpKind::pad) {
       std::erase_if(site.operation.lifted, [&](auto& each) { return each.input == where.input; });
-    } else if (!site.axes->empty() &&
-               (site.axes != site_.axes || axes_.size() != rank_ || site.row != site_.row)) {
+    } else if (!site.axes->empty() && !same) {
       if (where.input < 0 && where.attribute.empty() && !is_trailing(kind_)) return false;
       Shape numbers(site.axes->begin(), site.axes->end());
       if (is_trailing(kind_)) numbers.resize(1);
