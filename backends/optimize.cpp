@@ -76,10 +76,15 @@ void check_types(const Job& job, Model& model) {
     built.emplace_back().reserve(scope.graph->values.size());
     for (const Value& value : scope.graph->values) built.back().push_back(value.type);
   }
+  // Folded constants can show that a node of the input was broken all along.
+  std::optional<std::string> fault_of_input;
   try {
     infer_types(model, job.table);
-  } catch (const InputError& error) {
-    throw InternalError(std::string("the result cannot run: ") + error.what());
+  } catch (const BrokenNode& error) {
+    if (!error.node->is_as_given) {
+      throw InternalError(std::string("the result cannot run: ") + error.what());
+    }
+    fault_of_input = error.what();
   }
   auto types = built.begin();
   for (const auto& scope : graphs::scopes(model)) {
@@ -92,6 +97,7 @@ void check_types(const Job& job, Model& model) {
     }
     ++types;
   }
+  if (fault_of_input) throw InputError(*fault_of_input);
 }
 
 double first_measure(const Job& job, const Graph& graph) {
@@ -136,6 +142,7 @@ std::vector<Boundary> prepare(Job& job, Model& model) {
       parse_boundaries(model, job.table, Side::input, job.options.input_layouts);
   std::ranges::move(parse_boundaries(model, job.table, Side::output, job.options.output_layouts),
                     std::back_inserter(boundaries));
+  for (Node& node : model.graph.nodes) node.is_as_given = true;
   for (const Boundary& boundary : boundaries) apply(job, model, boundary);
   std::erase_if(boundaries, [](const Boundary& boundary) { return boundary.perm.has_value(); });
   bool changed = false;
@@ -145,7 +152,7 @@ std::vector<Boundary> prepare(Job& job, Model& model) {
     changed |= apply_known_shapes(graph);
   });
   // More can be known now: a layout tells a rank, and a branch that is always taken has become part
-  // of its graph. A node that this shows to be broken is the input's fault, not the result's.
+  // of its graph. A node that this shows to be broken is the input's fault.
   changed |= !job.backend.layouts.empty() && has_unknown_ranks(model);
   if (changed && job.options.infer_types) infer_types(model, job.table);
   return boundaries;

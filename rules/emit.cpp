@@ -237,6 +237,7 @@ class Emitter {
     if (source != nullptr) {
       written.name = source->name;
       written.passthrough = source->passthrough;
+      written.is_as_given = source->is_as_given && tensors_.origin(node) == node;
       // Loop needs its first two inputs, even if they are left out.
       if (written.inputs.size() < source->inputs.size() && !written.bodies.empty()) {
         written.inputs.resize(source->inputs.size(), kNoValue);

@@ -94,6 +94,8 @@ struct Node {
   /// Standard in a file, where a node in another layout is a call (backends/calls.hpp).
   Layout layout;
   Passthrough passthrough;
+  /// The optimiser was given this node, and no rule has changed it.
+  bool is_as_given = false;
 
   const AttributeValue* find(std::string_view attribute) const;
   /// Null if the attribute is absent or of another kind.

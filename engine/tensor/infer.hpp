@@ -1,17 +1,24 @@
 // Shape and type inference, with symbolic sizes and constant evaluation of size arithmetic.
 #pragma once
 
+#include "engine/support/error.hpp"
 #include "engine/tensor/graph.hpp"
 #include "engine/tensor/op_table.hpp"
 
 namespace untwist {
+
+/// A node of the outermost graph can never run.
+struct BrokenNode : InputError {
+  BrokenNode(const std::string& message, const Node& broken) : InputError(message), node(&broken) {}
+  const Node* node;
+};
 
 /// Sets Value::type and Value::elements in the main graph, its bodies and the model's functions.
 ///
 /// What it states is true on every run that succeeds. A declared type is believed only for graph
 /// inputs, and where inference knows nothing. A size that it cannot work out is a symbol, which
 /// first appears alone, as one whole axis of an input or a result. A function's values get the
-/// types that hold at all of its calls. Throws InputError for a node that can never run.
+/// types that hold at all of its calls. Throws BrokenNode.
 void infer_types(Model& model, const OpTable& table);
 
 /// The same for one graph, whose inputs and captures have their types.

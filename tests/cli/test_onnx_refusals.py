@@ -315,6 +315,12 @@ def test_a_branch_that_cannot_run_is_refused_only_if_it_is_always_taken(
     assert ("Add producing 'y': sizes 2 and 3" in message) == (code == 3)
 
 
+def test_a_node_that_folding_shows_to_be_broken_is_the_fault_of_the_input(untwist, tmp_path):
+    (tmp_path / "g.utg").write_text("""x: f32[1,6,2,4]
+        y = Upsample(x, Transpose(Trilu(Expand(1.0, [2,6]), 0)))""")
+    assert "one scale for each axis" in untwist("optimize", tmp_path / "g.utg", code=3).stderr
+
+
 def test_node_limit(refused):
     refused(with_graph(field(1, field(4, b"Relu")) * 2_000_001), "limit of 2000000 nodes")
 

@@ -158,7 +158,7 @@ void Walker::visit(Frame& frame, Node& node) {
     // A branch is often written for other shapes than this model's, and is never taken. And a
     // declared type that makes a node fail is the likelier fault.
     if (frame.always_runs && !frame.has_believed) {
-      throw InputError(describe(frame.graph, node) + ": " + error.what());
+      throw BrokenNode(describe(frame.graph, node) + ": " + error.what(), node);
     }
     frame.declared = nullptr;
     give_up();
