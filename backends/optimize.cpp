@@ -76,12 +76,13 @@ void check_types(const Job& job, Model& model) {
     built.emplace_back().reserve(scope.graph->values.size());
     for (const Value& value : scope.graph->values) built.back().push_back(value.type);
   }
-  // Folded constants can show that a node of the input was broken all along.
+  // Folded constants can show that a node of the input was broken all along. And a rewrite keeps a
+  // tensor's size, so one that now proves too large was so before.
   std::optional<std::string> fault_of_input;
   try {
     infer_types(model, job.table);
   } catch (const BrokenNode& error) {
-    if (!error.node->is_as_given) {
+    if (!error.node->is_as_given && !error.is_too_large) {
       throw InternalError(std::string("the result cannot run: ") + error.what());
     }
     fault_of_input = error.what();

@@ -321,6 +321,13 @@ def test_a_node_that_folding_shows_to_be_broken_is_the_fault_of_the_input(untwis
     assert "one scale for each axis" in untwist("optimize", tmp_path / "g.utg", code=3).stderr
 
 
+def test_a_size_that_overflows_only_after_a_rewrite_is_the_fault_of_the_input(untwist, tmp_path):
+    (tmp_path / "g.utg").write_text("""x: ?
+        v = Reshape(ReduceSumSquare(x), [0, 288230376151711746, 0, -1])
+        y = Selu(MatMul(Transpose(v), f32[12,2] random))""")
+    assert "overflows" in untwist("optimize", tmp_path / "g.utg", code=3).stderr
+
+
 def test_node_limit(refused):
     refused(with_graph(field(1, field(4, b"Relu")) * 2_000_001), "limit of 2000000 nodes")
 
