@@ -70,7 +70,9 @@ std::optional<AttrId> Planner::follow(NodeId node, std::size_t k, AttrId move, b
 void Planner::note_built(AttrId id, NodeId node) {
   const NodeId from = step(id).node;
   if (!plan(id).shuffles_weights || !plan(id).moves_live || tensors_.origin(from) != from) return;
-  const auto way = way_of(*tensors_.site(plan(id).site).row);
+  // A wall has no row, but a backend may still give it another layout.
+  const OpRow* row = tensors_.site(plan(id).site).row;
+  const auto way = row == nullptr ? std::nullopt : way_of(*row);
   if (way != Way::within && way != Way::product) return;
   has_absorbed_.resize(index(node) + 1);
   has_absorbed_.back() = true;

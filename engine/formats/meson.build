@@ -12,7 +12,6 @@ formats_lib = static_library(
   'output_files.cpp',
   'reading.cpp',
   'rope_writer.cpp',
-  'standard_names.cpp',
   'text_attribute.cpp',
   'text_parser.cpp',
   'text_printer.cpp',

@@ -9,9 +9,9 @@
 
 #include "engine/formats/limits.hpp"
 #include "engine/formats/naming.hpp"
-#include "engine/formats/standard_names.hpp"
 #include "engine/formats/wire.hpp"
 #include "engine/support/error.hpp"
+#include "engine/tensor/standard_names.hpp"
 
 namespace untwist {
 namespace {

@@ -8,11 +8,11 @@
 #include "engine/formats/onnx_fields.hpp"
 #include "engine/formats/onnx_tensor.hpp"
 #include "engine/formats/onnx_type.hpp"
-#include "engine/formats/standard_names.hpp"
 #include "engine/formats/text.hpp"
 #include "engine/formats/text_attribute.hpp"
 #include "engine/formats/text_type.hpp"
 #include "engine/formats/wire.hpp"
+#include "engine/tensor/standard_names.hpp"
 
 namespace untwist {
 namespace text {

@@ -17,6 +17,7 @@ tensor_lib = static_library(
   'op_parser.cpp',
   'op_table.cpp',
   'rearrange.cpp',
+  'standard_names.cpp',
   'tensor.cpp',
   'inference/elements.cpp',
   'inference/flow.cpp',

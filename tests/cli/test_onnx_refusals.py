@@ -328,6 +328,13 @@ def test_a_size_that_overflows_only_after_a_rewrite_is_the_fault_of_the_input(un
     assert "overflows" in untwist("optimize", tmp_path / "g.utg", code=3).stderr
 
 
+@pytest.mark.parametrize(("opset", "code"), [(18, 3), (1000, 0)])
+def test_an_operand_too_many_is_refused_in_an_opset_that_we_know(untwist, tmp_path, opset, code):
+    (tmp_path / "g.utg").write_text(f"opset {opset}\nx: f32[2,3]; y = Transpose(Relu(x, x))")
+    message = untwist("optimize", tmp_path / "g.utg", code=code).stderr
+    assert ("Relu: it has 2 operands, and the op takes at most 1" in message) == (code == 3)
+
+
 def test_node_limit(refused):
     refused(with_graph(field(1, field(4, b"Relu")) * 2_000_001), "limit of 2000000 nodes")
 

@@ -10,12 +10,12 @@
 #include "backends/optimize.hpp"
 #include "engine/formats/egraph_json.hpp"
 #include "engine/formats/onnx.hpp"
-#include "engine/formats/standard_names.hpp"
 #include "engine/formats/text.hpp"
 #include "engine/formats/wire.hpp"
 #include "engine/rewrite/runner.hpp"
 #include "engine/rewrite/term.hpp"
 #include "engine/support/error.hpp"
+#include "engine/tensor/standard_names.hpp"
 
 extern "C" std::size_t LLVMFuzzerMutate(std::uint8_t* data, std::size_t size, std::size_t room);
 

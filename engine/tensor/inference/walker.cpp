@@ -6,6 +6,7 @@
 
 #include "engine/support/error.hpp"
 #include "engine/tensor/infer.hpp"
+#include "engine/tensor/standard_names.hpp"
 
 namespace untwist {
 namespace inference {
@@ -35,6 +36,17 @@ bool overflows(const TensorType& type) {
   return std::ranges::any_of(*type.shape, [&](const Dim& size) {
     return size.coefficient() != 0 && __builtin_mul_overflow(bits, size.coefficient(), &bits);
   });
+}
+
+/// The rules go by an op's kind, and would carry along an operand that the op does not have.
+void check_operand_count(const Node& node, const std::vector<Opset>& opsets) {
+  if (!node.domain.empty()) return;
+  std::size_t count = node.inputs.size();
+  while (count > 0 && node.inputs[count - 1] == kNoValue) --count;
+  const std::size_t most = most_operands(node.op, opset_version(opsets, ""));
+  if (count <= most) return;
+  throw InputError("it has " + std::to_string(count) + " operands, and the op takes at most " +
+                   std::to_string(most));
 }
 
 }  // namespace
@@ -141,6 +153,7 @@ void Walker::visit(Frame& frame, Node& node) {
   };
   const std::size_t depth = active_.size();
   try {
+    check_operand_count(node, frame.opsets);
     const OpRow* row = table_.find(node, frame.opsets);
     if (auto facts = follow(frame, node, row)) {
       facts->resize(node.outputs.size());
