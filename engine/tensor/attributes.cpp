@@ -126,7 +126,11 @@ DType result_type(const Node& node, const OpRow& row,
     return *operands[type.input];
   }
   if (type.fallback) return numbered_type(type.fallback->front());
-  return operands.empty() ? DType::unknown : operands[0].value_or(DType::unknown);
+  const DType first = operands.empty() ? DType::unknown : operands[0].value_or(DType::unknown);
+  // A product's sides have one type, and it must not depend on which of them comes first.
+  const bool is_product = row.kind == OpKind::matmul || row.kind == OpKind::gemm;
+  if (first != DType::unknown || !is_product || type.is_set() || operands.size() < 2) return first;
+  return operands[1].value_or(DType::unknown);
 }
 
 std::size_t operand_with(const OpRow& row, Role role) {

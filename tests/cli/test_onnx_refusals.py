@@ -321,7 +321,7 @@ def test_a_node_that_folding_shows_to_be_broken_is_the_fault_of_the_input(untwis
     assert "one scale for each axis" in untwist("optimize", tmp_path / "g.utg", code=3).stderr
 
 
-def test_a_size_that_overflows_only_after_a_rewrite_is_the_fault_of_the_input(untwist, tmp_path):
+def test_a_product_that_overflows_in_the_type_of_its_right_side_is_refused(untwist, tmp_path):
     (tmp_path / "g.utg").write_text("""x: ?
         v = Reshape(ReduceSumSquare(x), [0, 288230376151711746, 0, -1])
         y = Selu(MatMul(Transpose(v), f32[12,2] random))""")
