@@ -19,31 +19,14 @@ backend_files = custom_target(
   output: 'backend_files.cpp',
   command: embed + ['backend_files', '@OUTPUT@', '@INPUT@'],
 )
+backend_deps = [rules_dep, extract_dep]
 backend_lib = static_library(
   'backend',
   backend_files,
-  'backend.cpp',
-  'backend_file.cpp',
-  'boundaries.cpp',
-  'calls_format.cpp',
-  'calls_raise.cpp',
-  'calls_write.cpp',
-  'graphs.cpp',
-  'legality.cpp',
-  'lowering.cpp',
-  dependencies: formats_dep,
+  'cost/cost.cpp',
+  'cost/legality.cpp',
+  'spec/backend.cpp',
+  'spec/backend_file.cpp',
+  dependencies: backend_deps,
 )
-backend_dep = declare_dependency(link_with: backend_lib, dependencies: formats_dep)
-
-optimizer_deps = [backend_dep, rules_dep, extract_dep]
-optimizer_lib = static_library(
-  'optimizer',
-  'census.cpp',
-  'cost.cpp',
-  'graph_optimizer.cpp',
-  'optimize.cpp',
-  'report.cpp',
-  'selection.cpp',
-  dependencies: optimizer_deps,
-)
-backends_dep = declare_dependency(link_with: optimizer_lib, dependencies: optimizer_deps)
+backend_dep = declare_dependency(link_with: backend_lib, dependencies: backend_deps)

@@ -11,10 +11,10 @@
 #include <ctime>
 #include <filesystem>
 
-#include "backends/graph_optimizer.hpp"
 #include "engine/formats/model_file.hpp"
 #include "engine/support/error.hpp"
-#include "tests/extract/problems.hpp"
+#include "library/optimizer/graph_optimizer.hpp"
+#include "tests/engine/extract/problems.hpp"
 
 namespace untwist::extract {
 namespace {

@@ -5,11 +5,11 @@
 #include <string>
 #include <vector>
 
-#include "backends/optimize.hpp"
 #include "engine/extract/problem.hpp"
 #include "engine/rewrite/runner.hpp"
 #include "engine/rewrite/term.hpp"
 #include "engine/tensor/builder.hpp"
+#include "library/optimizer/optimize.hpp"
 
 namespace {
 

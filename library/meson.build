@@ -1,3 +1,5 @@
+subdir('optimizer')
+
 # What `meson install` gives a program that embeds untwist, and what a parent project gets.
 public_headers = custom_target(
   'public_headers',

@@ -12,11 +12,11 @@ test_options = ['optimization=0']
 slowdown = get_option('sanitize') ? 8 : 1
 
 subdir('support')
-subdir('egraph')
-subdir('rewrite')
-subdir('extract')
-subdir('tensor')
-subdir('formats')
+subdir('engine/egraph')
+subdir('engine/rewrite')
+subdir('engine/extract')
+subdir('engine/tensor')
+subdir('engine/formats')
 subdir('rules')
 subdir('backends')
 subdir('library')

@@ -5,7 +5,7 @@
 #include <cstdio>
 
 #include "engine/support/error.hpp"
-#include "tools/command.hpp"
+#include "tools/commands/command.hpp"
 #include "tools/memory.hpp"
 
 namespace untwist::cli {

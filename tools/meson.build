@@ -5,21 +5,21 @@ random_graph_dep = declare_dependency(
 )
 
 tool_sources = files(
-  'backends.cpp',
+  'commands/backends.cpp',
   'check/checker.cpp',
   'check/command.cpp',
   'check/instances.cpp',
   'check/shrink.cpp',
   'check/trial.cpp',
-  'command.cpp',
-  'compare.cpp',
-  'convert.cpp',
-  'explain_command.cpp',
-  'extract_command.cpp',
+  'commands/command.cpp',
+  'commands/compare.cpp',
+  'commands/convert.cpp',
+  'commands/explain.cpp',
+  'commands/extract.cpp',
   'main.cpp',
-  'optimize.cpp',
-  'optimize_options.cpp',
-  'pictures.cpp',
+  'commands/optimize.cpp',
+  'commands/optimize_options.cpp',
+  'view/pictures.cpp',
   'sandbox/command.cpp',
   'sandbox/line.cpp',
   'sandbox/prompt.cpp',
@@ -28,9 +28,9 @@ tool_sources = files(
   'sandbox/term_reader.cpp',
   'sandbox/verbs.cpp',
   'sandbox/workbench.cpp',
-  'terms.cpp',
+  'view/terms.cpp',
 )
-tool_deps = [backends_dep, egraph_json_dep, extract_dep, random_graph_dep, dependency('CLI11')]
+tool_deps = [optimizer_dep, egraph_json_dep, extract_dep, random_graph_dep, dependency('CLI11')]
 
 # A run takes milliseconds, and loading eight shared libraries would be one or two of them.
 sanitized = get_option('sanitize') or get_option('b_sanitize') != 'none'
@@ -60,12 +60,12 @@ endif
 
 tool_sources += custom_target(
   input: [
-    'page/page.html',
-    'page/page.css',
-    'page/layout.js',
-    'page/shapes.js',
-    'page/view.js',
-    'page/page.js',
+    'view/page/page.html',
+    'view/page/page.css',
+    'view/page/layout.js',
+    'view/page/shapes.js',
+    'view/page/view.js',
+    'view/page/page.js',
   ],
   output: 'page_files.cpp',
   command: embed + ['page_files', '@OUTPUT@', '@INPUT@'],
@@ -75,11 +75,11 @@ tool_sources += custom_target(
 showing_dep = declare_dependency(
   link_with: static_library(
     'showing',
-    'drawing.cpp',
-    'explainer.cpp',
-    'labels.cpp',
-    dependencies: [backends_dep, egraph_json_dep],
+    'view/drawing.cpp',
+    'view/explainer.cpp',
+    'view/labels.cpp',
+    dependencies: [optimizer_dep, egraph_json_dep],
   ),
-  dependencies: backends_dep,
+  dependencies: optimizer_dep,
 )
 tool_deps += showing_dep

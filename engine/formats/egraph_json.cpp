@@ -11,7 +11,7 @@
 #include <optional>
 #include <unordered_map>
 
-#include "engine/formats/input_file.hpp"
+#include "engine/formats/files/input_file.hpp"
 #include "engine/formats/limits.hpp"
 #include "engine/support/error.hpp"
 

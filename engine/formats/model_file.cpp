@@ -2,10 +2,10 @@
 
 #include <fmt/core.h>
 
-#include "engine/formats/data_file.hpp"
+#include "engine/formats/files/data_file.hpp"
 #include "engine/formats/identify.hpp"
-#include "engine/formats/onnx.hpp"
-#include "engine/formats/text.hpp"
+#include "engine/formats/onnx/onnx.hpp"
+#include "engine/formats/text/text.hpp"
 #include "engine/support/error.hpp"
 
 namespace untwist {

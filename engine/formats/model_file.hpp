@@ -3,7 +3,7 @@
 
 #include <string>
 
-#include "engine/formats/output_files.hpp"
+#include "engine/formats/files/output_files.hpp"
 #include "engine/tensor/graph.hpp"
 
 namespace untwist {

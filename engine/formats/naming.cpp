@@ -5,8 +5,8 @@
 #include <algorithm>
 #include <unordered_set>
 
-#include "engine/formats/onnx_fields.hpp"
-#include "engine/formats/wire.hpp"
+#include "engine/formats/onnx/fields.hpp"
+#include "engine/formats/onnx/wire.hpp"
 #include "engine/support/error.hpp"
 
 namespace untwist {

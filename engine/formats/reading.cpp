@@ -9,7 +9,7 @@
 
 #include "engine/formats/limits.hpp"
 #include "engine/formats/naming.hpp"
-#include "engine/formats/wire.hpp"
+#include "engine/formats/onnx/wire.hpp"
 #include "engine/support/error.hpp"
 #include "engine/tensor/standard_names.hpp"
 

@@ -7,7 +7,7 @@
 #include <string>
 #include <string_view>
 
-#include "engine/formats/input_file.hpp"
+#include "engine/formats/files/input_file.hpp"
 #include "engine/support/name_map.hpp"
 #include "engine/tensor/graph.hpp"
 

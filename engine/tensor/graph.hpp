@@ -91,7 +91,8 @@ struct Node {
   std::vector<Attribute> attributes;
   /// Graph attributes.
   std::vector<Body> bodies;
-  /// Standard in a file, where a node in another layout is a call (backends/calls.hpp).
+  /// Standard in a file, where a node in another layout is a call
+  /// (library/optimizer/calls/calls.hpp).
   Layout layout;
   Passthrough passthrough;
   /// The optimiser was given this node, and no rule has changed it.

@@ -7,7 +7,7 @@
 // docs/cpp-api.md lists the names that are public.
 #pragma once
 
-#include "backends/optimize.hpp"
 #include "engine/formats/model_file.hpp"
 #include "engine/support/error.hpp"
 #include "engine/tensor/builder.hpp"
+#include "library/optimizer/optimize.hpp"

@@ -7,7 +7,7 @@
 #include <utility>
 #include <vector>
 
-#include "backends/optimize.hpp"
+#include "library/optimizer/optimize.hpp"
 
 namespace untwist::python {
 

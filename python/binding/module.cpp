@@ -11,7 +11,7 @@
 #include <algorithm>
 
 #include "engine/formats/model_file.hpp"
-#include "engine/formats/onnx.hpp"
+#include "engine/formats/onnx/onnx.hpp"
 #include "engine/support/error.hpp"
 #include "python/binding/lowered_graph.hpp"
 

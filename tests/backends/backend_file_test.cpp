@@ -1,4 +1,4 @@
-#include "tests/backends/sketch.hpp"
+#include "tests/support/sketch.hpp"
 
 namespace untwist::test {
 namespace {

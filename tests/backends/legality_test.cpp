@@ -1,6 +1,6 @@
-#include "backends/legality.hpp"
+#include "backends/cost/legality.hpp"
 
-#include "tests/backends/sketch.hpp"
+#include "tests/support/sketch.hpp"
 
 namespace untwist::test {
 namespace {

@@ -8,7 +8,7 @@ import onnxruntime as ort
 from conftest import PROGRAM
 from onnx.reference import ReferenceEvaluator
 
-DRIVER = PROGRAM.parent / "tests" / "tensor" / "tensor_driver"
+DRIVER = PROGRAM.parent / "tests" / "engine" / "tensor" / "tensor_driver"
 
 
 def in_onnx_runtime(path, feed):
@@ -29,7 +29,7 @@ RUNNERS = (in_onnx_runtime, in_reference)
 
 
 def drive(*paths):
-    """What tests/tensor/driver.cpp says of each file."""
+    """What tests/engine/tensor/driver.cpp says of each file."""
     done = subprocess.run([DRIVER, *paths], capture_output=True, text=True, timeout=600)
     assert done.returncode == 0, done.stderr
     return [json.loads(line) for line in done.stdout.splitlines()]

@@ -7,15 +7,15 @@
 #include <cstdlib>
 #include <random>
 
-#include "backends/optimize.hpp"
 #include "engine/formats/egraph_json.hpp"
-#include "engine/formats/onnx.hpp"
-#include "engine/formats/text.hpp"
-#include "engine/formats/wire.hpp"
+#include "engine/formats/onnx/onnx.hpp"
+#include "engine/formats/onnx/wire.hpp"
+#include "engine/formats/text/text.hpp"
 #include "engine/rewrite/runner.hpp"
 #include "engine/rewrite/term.hpp"
 #include "engine/support/error.hpp"
 #include "engine/tensor/standard_names.hpp"
+#include "library/optimizer/optimize.hpp"
 
 extern "C" std::size_t LLVMFuzzerMutate(std::uint8_t* data, std::size_t size, std::size_t room);
 

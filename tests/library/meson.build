@@ -8,3 +8,15 @@ test(
     override_options: test_options,
   ),
 )
+
+test(
+  'optimizer',
+  executable(
+    'optimizer_test',
+    'boundaries_test.cpp',
+    'calls_test.cpp',
+    'lowering_test.cpp',
+    dependencies: [doctest_dep, optimizer_dep],
+    override_options: test_options,
+  ),
+)

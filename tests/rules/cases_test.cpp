@@ -15,8 +15,8 @@
 #include <filesystem>
 #include <sstream>
 
-#include "engine/formats/text.hpp"
-#include "rules/standard.hpp"
+#include "engine/formats/text/text.hpp"
+#include "rules/language/standard.hpp"
 #include "tests/support/checks.hpp"
 
 namespace untwist::testing {

@@ -8,9 +8,9 @@
 #include <random>
 #include <set>
 
-#include "backends/calls.hpp"
-#include "engine/formats/onnx.hpp"
-#include "engine/tensor/interpreter.hpp"
+#include "engine/formats/onnx/onnx.hpp"
+#include "engine/tensor/interpreter/interpreter.hpp"
+#include "library/optimizer/calls/calls.hpp"
 #include "tests/support/inputs.hpp"
 
 namespace untwist::testing {

@@ -3,7 +3,7 @@
 
 #include <string>
 
-#include "backends/optimize.hpp"
+#include "library/optimizer/optimize.hpp"
 
 namespace untwist::testing {
 

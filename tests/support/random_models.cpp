@@ -6,7 +6,7 @@
 #include <fmt/core.h>
 
 #include "engine/formats/model_file.hpp"
-#include "engine/formats/text.hpp"
+#include "engine/formats/text/text.hpp"
 #include "engine/support/error.hpp"
 #include "tests/support/checks.hpp"
 #include "tools/check/random_graph.hpp"

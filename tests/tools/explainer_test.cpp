@@ -1,12 +1,12 @@
 // Each step that explains a transpose is replayed with its one rule, in an e-graph of its own.
-#include "tools/explainer.hpp"
+#include "tools/view/explainer.hpp"
 
 #include <doctest/doctest.h>
 
 #include <algorithm>
 
-#include "engine/formats/text.hpp"
-#include "rules/constants.hpp"
+#include "engine/formats/text/text.hpp"
+#include "rules/language/constants.hpp"
 #include "tools/check/random_graph.hpp"
 
 namespace untwist::cli {

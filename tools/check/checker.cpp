@@ -7,11 +7,11 @@
 
 #include <algorithm>
 
-#include "backends/graph_optimizer.hpp"
-#include "backends/graphs.hpp"
-#include "engine/formats/text.hpp"
-#include "engine/tensor/infer.hpp"
-#include "rules/standard.hpp"
+#include "engine/formats/text/text.hpp"
+#include "engine/tensor/inference/infer.hpp"
+#include "library/optimizer/graph_optimizer.hpp"
+#include "library/optimizer/lower/graphs.hpp"
+#include "rules/language/standard.hpp"
 #include "tools/check/instances.hpp"
 #include "tools/check/shrink.hpp"
 #include "tools/check/trial.hpp"

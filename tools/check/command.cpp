@@ -1,5 +1,5 @@
 // untwist rules check
-#include "tools/command.hpp"
+#include "tools/commands/command.hpp"
 
 #include <fmt/core.h>
 

@@ -7,7 +7,7 @@
 
 #include "engine/tensor/attributes.hpp"
 #include "engine/tensor/builder.hpp"
-#include "engine/tensor/interpreter.hpp"
+#include "engine/tensor/interpreter/interpreter.hpp"
 
 namespace untwist::check {
 

@@ -5,8 +5,8 @@
 #include <array>
 #include <map>
 
-#include "backends/graphs.hpp"
-#include "rules/vocabulary.hpp"
+#include "library/optimizer/lower/graphs.hpp"
+#include "rules/language/vocabulary.hpp"
 #include "tools/check/graph_maker.hpp"
 #include "tools/check/plain_attributes.hpp"
 

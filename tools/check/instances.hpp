@@ -4,7 +4,7 @@
 #include <optional>
 
 #include "engine/rewrite/pattern.hpp"
-#include "rules/tensor_egraph.hpp"
+#include "rules/language/tensor_egraph.hpp"
 #include "tools/check/random_graph.hpp"
 
 namespace untwist::check {

@@ -5,11 +5,11 @@
 #include <algorithm>
 #include <cmath>
 
-#include "backends/graph_optimizer.hpp"
 #include "engine/tensor/attributes.hpp"
-#include "engine/tensor/interpreter.hpp"
-#include "rules/constants.hpp"
-#include "tools/terms.hpp"
+#include "engine/tensor/interpreter/interpreter.hpp"
+#include "library/optimizer/graph_optimizer.hpp"
+#include "rules/language/constants.hpp"
+#include "tools/view/terms.hpp"
 
 namespace untwist::check {
 namespace {

@@ -4,7 +4,7 @@
 #include <optional>
 #include <span>
 
-#include "backends/backend.hpp"
+#include "backends/spec/backend.hpp"
 #include "tools/check/random_graph.hpp"
 
 namespace untwist::check {

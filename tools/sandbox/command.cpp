@@ -1,5 +1,5 @@
 // untwist sandbox
-#include "tools/command.hpp"
+#include "tools/commands/command.hpp"
 
 #include <fmt/core.h>
 #include <sys/stat.h>
@@ -10,7 +10,7 @@
 #include <thread>
 
 #include "engine/support/error.hpp"
-#include "tools/optimize_options.hpp"
+#include "tools/commands/optimize_options.hpp"
 #include "tools/sandbox/verbs.hpp"
 
 namespace untwist::sandbox {

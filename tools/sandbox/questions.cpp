@@ -5,7 +5,7 @@
 
 #include "engine/extract/cheapest.hpp"
 #include "engine/formats/model_file.hpp"
-#include "engine/formats/text.hpp"
+#include "engine/formats/text/text.hpp"
 #include "engine/rewrite/syntax.hpp"
 #include "tools/check/checker.hpp"
 #include "tools/sandbox/verbs.hpp"

@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "engine/formats/model_file.hpp"
-#include "tools/optimize_options.hpp"
+#include "tools/commands/optimize_options.hpp"
 
 namespace untwist::sandbox {
 namespace {

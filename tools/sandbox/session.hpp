@@ -5,7 +5,7 @@
 #include <optional>
 #include <variant>
 
-#include "tools/command.hpp"
+#include "tools/commands/command.hpp"
 #include "tools/sandbox/workbench.hpp"
 
 namespace untwist::sandbox {

@@ -3,7 +3,7 @@
 
 #include <algorithm>
 
-#include "engine/formats/text.hpp"
+#include "engine/formats/text/text.hpp"
 #include "engine/rewrite/syntax.hpp"
 #include "engine/support/error.hpp"
 #include "tools/sandbox/workbench.hpp"

@@ -5,7 +5,7 @@
 #include <algorithm>
 #include <array>
 
-#include "engine/formats/text.hpp"
+#include "engine/formats/text/text.hpp"
 #include "engine/rewrite/syntax.hpp"
 
 namespace untwist::sandbox {

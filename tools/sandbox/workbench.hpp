@@ -4,9 +4,9 @@
 #include <csignal>
 #include <map>
 
-#include "backends/graph_optimizer.hpp"
+#include "library/optimizer/graph_optimizer.hpp"
 #include "tools/sandbox/line.hpp"
-#include "tools/terms.hpp"
+#include "tools/view/terms.hpp"
 
 namespace untwist::sandbox {
 

@@ -7,8 +7,8 @@
 
 #include "engine/support/error.hpp"
 #include "engine/tensor/inference/site.hpp"
-#include "engine/tensor/interpreter.hpp"
-#include "engine/tensor/kernels/indexing.hpp"
+#include "engine/tensor/interpreter/indexing.hpp"
+#include "engine/tensor/interpreter/interpreter.hpp"
 
 namespace untwist::inference {
 namespace {

@@ -5,7 +5,7 @@
 #include <utility>
 
 #include "engine/support/error.hpp"
-#include "engine/tensor/infer.hpp"
+#include "engine/tensor/inference/infer.hpp"
 #include "engine/tensor/standard_names.hpp"
 
 namespace untwist {

@@ -1,0 +1,59 @@
+#include "backends/spec/backend.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "engine/support/error.hpp"
+
+namespace untwist {
+
+std::string qualified_name(std::string_view domain, std::string_view op) {
+  return domain.empty() ? std::string(op) : fmt::format("{}::{}", domain, op);
+}
+
+bool OpSet::contains(std::string_view domain, std::string_view op) const {
+  return std::ranges::any_of(names, [&](std::string_view name) {
+    if (name == "*") return true;
+    if (domain.empty()) return name == op;
+    return name.size() == domain.size() + 2 + op.size() && name.starts_with(domain) &&
+           name.substr(domain.size(), 2) == "::" && name.ends_with(op);
+  });
+}
+
+bool Backend::crossable(const OpRow& row) const {
+  if (row.kind == OpKind::transpose || row.kind == OpKind::view || row.kind == OpKind::shape) {
+    return true;
+  }
+  return known.contains(row.domain, row.name) && !uncrossable.contains(row.domain, row.name);
+}
+
+std::int64_t Backend::option(std::string_view option_name) const {
+  const auto found = options.find(option_name);
+  if (found == options.end()) {
+    throw InternalError(fmt::format("no backend has an option '{}'", option_name));
+  }
+  return found->second;
+}
+
+std::string Backend::domain() const {
+  std::string result = "untwist." + name;
+  std::ranges::replace(result, '-', '_');
+  return result;
+}
+
+std::vector<std::string> shipped_backends() {
+  std::vector<std::string> names;
+  for (const EmbeddedFile& file : backend_files()) {
+    names.emplace_back(file.name.substr(0, file.name.rfind('.')));
+  }
+  return names;
+}
+
+OpTable op_table(const Backend& backend) {
+  OpTable table = OpTable::standard();
+  for (const Source& rows : backend.op_rows) table.load(rows);
+  return table;
+}
+
+}  // namespace untwist

@@ -1,0 +1,489 @@
+// Reads backend files. A file is applied on top of the one that it extends, key by key.
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <cctype>
+#include <filesystem>
+#include <functional>
+
+#include "backends/spec/backend.hpp"
+#include "backends/spec/toml.hpp"
+#include "engine/support/error.hpp"
+
+namespace untwist {
+namespace {
+
+using Toml = const toml::node&;
+using Names = std::vector<std::string>;
+
+constexpr std::int64_t kFormat = 1;
+constexpr std::int64_t kMaxPrice = 1000;
+constexpr std::int64_t kMaxAxis = 64;
+
+std::string listed(const Names& names) {
+  std::string text;
+  for (const std::string& name : names) text += (text.empty() ? "" : ", ") + name;
+  return text;
+}
+
+std::string suggest_or_list(std::string_view word, const Names& known) {
+  const std::string nearest = suggest(word, known);
+  return nearest.empty() ? "expected one of: " + listed(known) : nearest;
+}
+
+/// A parsed TOML file, whose readers fail with the place of the value.
+class File {
+ public:
+  struct Key {
+    std::string name;
+    std::function<void(Toml)> read;
+  };
+
+  explicit File(Source source) : source_(std::move(source)) {
+    try {
+      root_ = parse_toml(source_);
+    } catch (const toml::parse_error& error) {
+      source_.fail(offset(error.source().begin), error.description());
+    }
+  }
+
+  const Source& source() const { return source_; }
+  const toml::table& root() const { return root_; }
+
+  template <class Located>
+  [[noreturn]] void fail(const Located& at, std::string_view message,
+                         std::string_view note = {}) const {
+    source_.fail(offset(at.source().begin), message, note);
+  }
+
+  /// The entries of a table, in the order in which they are written.
+  std::vector<std::pair<const toml::key*, const toml::node*>> entries(Toml value) const {
+    if (!value.is_table()) fail(value, "expected a table", "open one with a [header] line");
+    std::vector<std::pair<const toml::key*, const toml::node*>> found;
+    for (const auto& [key, node] : *value.as_table()) found.emplace_back(&key, &node);
+    std::ranges::sort(found, [](const auto& a, const auto& b) {
+      return a.first->source().begin < b.first->source().begin;
+    });
+    return found;
+  }
+
+  void read_table(Toml value, const std::vector<Key>& keys) const {
+    for (const auto& [key, node] : entries(value)) {
+      const auto found = std::ranges::find(keys, key->str(), &Key::name);
+      if (found == keys.end()) {
+        Names known;
+        for (const Key& each : keys) known.push_back(each.name);
+        fail(*key, fmt::format("unknown key '{}'", key->str()), suggest_or_list(key->str(), known));
+      }
+      found->read(*node);
+    }
+  }
+
+  const std::string& text(Toml value) const {
+    if (!value.is_string()) fail(value, "expected text", "put it in quotes");
+    return value.as_string()->get();
+  }
+
+  bool flag(Toml value) const {
+    if (!value.is_boolean()) fail(value, "expected true or false");
+    return value.as_boolean()->get();
+  }
+
+  std::int64_t number(Toml value, std::int64_t low = 0, std::int64_t high = INT64_MAX) const {
+    if (!value.is_integer()) fail(value, "expected a whole number");
+    const std::int64_t found = value.as_integer()->get();
+    if (found < low) fail(value, fmt::format("expected at least {}", low));
+    if (found > high) fail(value, fmt::format("expected at most {}", high));
+    return found;
+  }
+
+  /// The index of the value among `words`.
+  std::size_t choice(Toml value, std::string_view what, const Names& words) const {
+    const auto found = std::ranges::find(words, text(value));
+    if (found == words.end()) {
+      fail(value, fmt::format("unknown {} '{}'", what, text(value)),
+           suggest_or_list(text(value), words));
+    }
+    return found - words.begin();
+  }
+
+  /// Reads each element of an array. Any other value is a list of one.
+  template <class Read>
+  static auto list(Toml value, const Read& read) {
+    std::vector<std::decay_t<decltype(read(value))>> result;
+    if (!value.is_array()) return decltype(result){read(value)};
+    for (Toml element : *value.as_array()) result.push_back(read(element));
+    return result;
+  }
+
+  std::vector<std::int64_t> numbers(Toml value, std::int64_t low) const {
+    return list(value, [&](Toml each) { return number(each, low, kMaxAxis); });
+  }
+
+  /// A string as a source of its own, whose line numbers are those of this file.
+  Source excerpt(Toml value) const {
+    const std::string_view rest =
+        std::string_view(source_.text()).substr(offset(value.source().begin));
+    const bool starts_below = rest.starts_with("\"\"\"\n") || rest.starts_with("'''\n");
+    const std::size_t lines_before = value.source().begin.line - (starts_below ? 0 : 1);
+    return {source_.name(), std::string(lines_before, '\n') + text(value)};
+  }
+
+ private:
+  /// Columns count characters, not bytes.
+  std::size_t offset(const toml::source_position& position) const {
+    const std::string& all = source_.text();
+    std::size_t at = 0;
+    for (std::size_t line = 1; line < position.line && at < all.size(); ++at) {
+      if (all[at] == '\n') ++line;
+    }
+    for (std::size_t column = 1; column < position.column && at < all.size(); ++column) {
+      do ++at;
+      while (at < all.size() && (all[at] & 0xC0) == 0x80);
+    }
+    return at;
+  }
+
+  Source source_;
+  toml::table root_;
+};
+
+template <class Entry>
+Entry& entry_named(std::vector<Entry>& entries, std::string_view name) {
+  const auto found = std::ranges::find(entries, name, &Entry::name);
+  return found == entries.end() ? entries.emplace_back(Entry{std::string(name)}) : *found;
+}
+
+/// Applies one file to a backend.
+class Reader {
+ public:
+  /// Op names are checked against the op table unless the file is `trusted`.
+  Reader(const File& file, Backend& backend, bool trusted)
+      : file_(file), backend_(backend), trusted_(trusted) {}
+
+  void read() {
+    const toml::table& root = file_.root();
+    // Other keys may name the ops that these two declare.
+    if (const auto* rows = root.at_path("ops.rows").node()) {
+      backend_.op_rows.push_back(file_.excerpt(*rows));
+    }
+    if (const auto* ops = root.at_path("permute.ops").node()) read_permute_ops(*ops);
+    if (!trusted_) collect_op_names();
+    backend_.name = default_name();
+    backend_.description.clear();
+    file_.read_table(root, {
+                               {"format", skip},
+                               {"extends", skip},
+                               {"name", [&](Toml v) { backend_.name = name(v); }},
+                               {"description", [&](Toml v) { backend_.description = text(v); }},
+                               {"layouts", [&](Toml v) { read_layouts(v); }},
+                               {"limits", [&](Toml v) { read_limits(v); }},
+                               {"permute", [&](Toml v) { read_permute(v); }},
+                               {"ops", [&](Toml v) { read_ops(v); }},
+                               {"options", [&](Toml v) { read_options(v); }},
+                           });
+  }
+
+ private:
+  static void skip(Toml /*unused*/) {}
+  static bool fits_name(unsigned char c) { return std::isalnum(c) != 0 || c == '-' || c == '_'; }
+
+  const std::string& text(Toml value) const { return file_.text(value); }
+
+  std::string default_name() const {
+    std::string stem = std::filesystem::path(file_.source().name()).stem().string();
+    std::erase_if(stem, std::not_fn(fits_name));
+    return stem.empty() ? "custom" : stem;
+  }
+
+  std::string name(Toml value) const {
+    if (text(value).empty() || !std::ranges::all_of(text(value), fits_name)) {
+      file_.fail(value, "a name is made of letters, digits, '-' and '_'");
+    }
+    return text(value);
+  }
+
+  void collect_op_names() {
+    const OpTable table = op_table(backend_);
+    for (const OpRow& row : table.rows()) op_names_.push_back(qualified_name(row.domain, row.name));
+  }
+
+  /// An op of another domain needs no row, so only a standard name can be known to be wrong.
+  std::string op_name(Toml value) const {
+    const std::string& op = text(value);
+    for (const PermuteOp& permute : backend_.permutes) {
+      if (op != qualified_name(permute.domain, permute.op)) continue;
+      file_.fail(value, fmt::format("'{}' is a permute", op), "'Transpose' stands for them all");
+    }
+    if (trusted_ || op == "*" || op.find("::") != std::string::npos) return op;
+    if (std::ranges::find(op_names_, op) == op_names_.end()) {
+      const std::string nearest = suggest(op, op_names_);
+      file_.fail(value, fmt::format("unknown op '{}'", op),
+                 nearest.empty() ? "write an op of another domain as 'domain::name'" : nearest);
+    }
+    return op;
+  }
+
+  OpSet ops(Toml value) const {
+    return {File::list(value, [&](Toml each) { return op_name(each); })};
+  }
+
+  std::vector<DType> dtypes(Toml value) const {
+    Names names;
+    for (auto k = std::uint8_t{1}; k <= static_cast<std::uint8_t>(DType::f6e3m2); ++k) {
+      names.emplace_back(dtype_name(static_cast<DType>(k)));
+    }
+    return File::list(value, [&](Toml each) {
+      return static_cast<DType>(file_.choice(each, "element type", names) + 1);
+    });
+  }
+
+  /// Any arrangement of the axes `a` and `b` and of the spatial axes, which stay together.
+  std::string order(Toml value, const std::string& a, const std::string& b) const {
+    const Names orders{a + b + "HW", a + "HW" + b, "HW" + b + a,
+                       b + "HW" + a, "HW" + a + b, b + a + "HW"};
+    std::string upper = text(value);
+    for (char& letter : upper) letter = std::toupper(static_cast<unsigned char>(letter));
+    if (std::ranges::count(orders, upper) > 0) return upper;
+    return orders[file_.choice(value, "order", orders)];
+  }
+
+  /// A new entry must say which ops it is about; one that changes an inherited entry need not.
+  template <class Entry>
+  Entry& entry(std::vector<Entry>& entries, const toml::key& key, Toml value) const {
+    const std::size_t inherited = entries.size();
+    Entry& found = entry_named(entries, key.str());
+    if (!value.is_table()) {
+      file_.fail(key, "expected a table with a name", "as in [layouts.conv] or [limits.rank]");
+    }
+    if (entries.size() > inherited && !value.as_table()->contains("ops")) {
+      Names names;
+      for (std::size_t k = 0; k < inherited; ++k) names.push_back(entries[k].name);
+      const std::string nearest = suggest(key.str(), names);
+      file_.fail(key, fmt::format("'{}' has no 'ops'", key.str()),
+                 nearest.empty() ? "add a line such as: ops = [\"Conv\"]" : nearest);
+    }
+    return found;
+  }
+
+  void read_layouts(Toml layouts) {
+    for (const auto& [key, table] : file_.entries(layouts)) {
+      LayoutRule& rule = entry(backend_.layouts, *key, *table);
+      file_.read_table(
+          *table,
+          {
+              {"ops", [&](Toml v) { rule.ops = ops(v); }},
+              {"ranks", [&](Toml v) { rule.ranks = file_.numbers(v, 3); }},
+              {"axes", [&](Toml v) { rule.axes = file_.numbers(v, -kMaxAxis); }},
+              {"activations", [&](Toml v) { rule.activations = order(v, "N", "C"); }},
+              {"weights", [&](Toml v) { rule.weights = order(v, "O", "I"); }},
+              {"depthwise_weights", [&](Toml v) { rule.depthwise_weights = order(v, "O", "I"); }},
+              {"runtime_weights", [&](Toml v) { rule.runtime_weights = file_.flag(v); }},
+              {"price", [&](Toml v) { rule.price = file_.number(v, 0, kMaxPrice); }},
+          });
+      if (rule.ops.contains({}, "Transpose")) {
+        file_.fail(*key, "a permute has no layout", "list the ops that have this one");
+      }
+    }
+  }
+
+  void read_limits(Toml limits) {
+    const Names broadcasts{"any", "none", "equal_rank", "one_operand", "last_axis"};
+    for (const auto& [key, table] : file_.entries(limits)) {
+      Limit& limit = entry(backend_.limits, *key, *table);
+      const auto bound = [&](std::optional<std::int64_t>& field) {
+        return [&](Toml v) { field = file_.number(v); };
+      };
+      const auto broadcast = [&](Toml v) {
+        limit.broadcast = static_cast<Broadcast>(file_.choice(v, "broadcast", broadcasts));
+      };
+      file_.read_table(*table,
+                       {
+                           {"ops", [&](Toml v) { limit.ops = ops(v); }},
+                           {"except", [&](Toml v) { limit.except = ops(v); }},
+                           {"hard", [&](Toml v) { limit.hard = file_.flag(v); }},
+                           {"price", [&](Toml v) { limit.price = file_.number(v, 1, kMaxPrice); }},
+                           {"min_rank", bound(limit.min_rank)},
+                           {"max_rank", bound(limit.max_rank)},
+                           {"dtypes", [&](Toml v) { limit.dtypes = dtypes(v); }},
+                           {"max_elements", bound(limit.max_elements)},
+                           {"max_size", bound(limit.max_size)},
+                           {"max_batch", bound(limit.max_batch)},
+                           {"min_last_size", bound(limit.min_last_size)},
+                           {"max_extent", bound(limit.max_extent)},
+                           {"max_product", bound(limit.max_product)},
+                           {"axes", [&](Toml v) { limit.axes = file_.numbers(v, -kMaxAxis); }},
+                           {"broadcast", broadcast},
+                       });
+      if (limit.price && !limit.ops.names.empty() && limit.ops.names != Names{"Transpose"}) {
+        file_.fail(*key, "only a limit on permutes may have a price", "ops = [\"Transpose\"]");
+      }
+    }
+  }
+
+  /// An attribute's name, or an operand's position.
+  Parameter parameter(Toml value, bool scalar) const {
+    if (value.is_string()) return {.attribute = text(value), .scalar = scalar};
+    if (!value.is_integer())
+      file_.fail(value, "expected an attribute's name or an operand's index");
+    return {.input = static_cast<int>(file_.number(value, 1, kMaxAxis)), .scalar = scalar};
+  }
+
+  std::vector<Parameter> pair_of_axes(Toml value) const {
+    auto pair = File::list(value, [&](Toml each) { return parameter(each, true); });
+    if (pair.size() != 2 ||
+        (pair[0].attribute == pair[1].attribute && pair[0].input == pair[1].input)) {
+      file_.fail(value, "expected the places of two axes", R"(as in ["dim0", "dim1"] or [1, 2])");
+    }
+    return pair;
+  }
+
+  Names permute_names() const {
+    Names names;
+    for (const PermuteOp& op : backend_.permutes) names.push_back(qualified_name(op.domain, op.op));
+    return names;
+  }
+
+  void read_permute_ops(Toml declared) {
+    for (const auto& [key, table] : file_.entries(declared)) {
+      const std::string full(key->str());
+      const std::size_t colons = full.rfind("::");
+      if (colons == std::string::npos || colons == 0 || colons + 2 == full.size()) {
+        file_.fail(*key, "a permute op needs a domain and a name", "as in \"aten::permute_copy\"");
+      }
+      const Names names = permute_names();
+      const std::size_t index = std::ranges::find(names, full) - names.begin();
+      if (index == names.size()) {
+        backend_.permutes.push_back({full.substr(0, colons), full.substr(colons + 2)});
+      }
+      PermuteOp& op = backend_.permutes[index];
+      file_.read_table(*table,
+                       {
+                           {"order", [&](Toml v) { op.parameters = {parameter(v, false)}; }},
+                           {"swap", [&](Toml v) { op.parameters = pair_of_axes(v); }},
+                           {"dtypes", [&](Toml v) { op.dtypes = dtypes(v); }},
+                       });
+      const toml::table& keys = *table->as_table();
+      if (op.parameters.empty() || (keys.contains("order") && keys.contains("swap"))) {
+        file_.fail(*key, "a permute op needs either 'order' or 'swap'", "as in: order = \"perm\"");
+      }
+    }
+  }
+
+  void read_permute(Toml permute) {
+    const auto declared = [&](Toml v) {
+      if (backend_.permutes.empty()) {
+        file_.fail(v, "no permute op is declared", "add it under [permute.ops]");
+      }
+      return file_.choice(v, "permute op", permute_names());
+    };
+    file_.read_table(
+        permute,
+        {
+            {"ops", skip},
+            {"cost", [&](Toml v) { backend_.permute_cost = file_.number(v, 1, kMaxPrice); }},
+            {"emit", [&](Toml v) { backend_.emitted = File::list(v, declared); }},
+        });
+  }
+
+  void read_ops(Toml table) {
+    file_.read_table(table, {
+                                {"rows", skip},
+                                {"known", [&](Toml v) { backend_.known = ops(v); }},
+                                {"uncrossable", [&](Toml v) { backend_.uncrossable = ops(v); }},
+                                {"last_axis", [&](Toml v) { backend_.last_axis = ops(v); }},
+                            });
+  }
+
+  void read_options(Toml table) {
+    std::vector<File::Key> keys;
+    for (auto& option : backend_.options) {
+      keys.push_back({option.first, [&](Toml v) {
+                        option.second = v.is_boolean() ? file_.flag(v) : file_.number(v);
+                      }});
+    }
+    file_.read_table(table, keys);
+  }
+
+  const File& file_;
+  Backend& backend_;
+  bool trusted_;
+  Names op_names_;
+};
+
+void check_format(const File& file) {
+  const toml::node* format = file.root().get("format");
+  if (format == nullptr) {
+    file.source().fail(0, "a backend file states its format", "start it with: format = 1");
+  }
+  if (file.number(*format, 1) > kFormat) {
+    file.fail(*format, fmt::format("this untwist reads format {}", kFormat), "use a newer one");
+  }
+}
+
+std::optional<Source> shipped_source(const std::string& name) {
+  const auto files = backend_files();
+  const auto found = std::ranges::find(files, name + ".toml", &EmbeddedFile::name);
+  if (found == files.end()) return std::nullopt;
+  return Source(*found);
+}
+
+bool exists(const std::filesystem::path& path) {
+  std::error_code ignored;
+  return std::filesystem::exists(path, ignored);
+}
+
+/// Applies `source` on top of all that it extends.
+Backend build(Source source, bool shipped) {
+  struct Link {
+    File file;
+    bool shipped;
+  };
+  std::vector<Link> chain;
+  chain.push_back({File(std::move(source)), shipped});
+  for (;;) {
+    const File& file = chain.back().file;
+    check_format(file);
+    const toml::node* extends = file.root().get("extends");
+    if (extends == nullptr) break;
+    const std::string& parent = file.text(*extends);
+    if (auto found = shipped_source(parent)) {
+      chain.push_back({File(std::move(*found)), true});
+      continue;
+    }
+    const auto path = std::filesystem::path(file.source().name()).parent_path() / parent;
+    if (parent.empty() || !untwist::exists(path)) {
+      file.fail(*extends, fmt::format("'{}' is neither a shipped backend nor a file", parent),
+                suggest_or_list(parent, shipped_backends()));
+    }
+    for (const Link& link : chain) {
+      std::error_code ignored;
+      if (std::filesystem::equivalent(path, link.file.source().name(), ignored)) {
+        file.fail(*extends, "these files extend each other in a circle");
+      }
+    }
+    chain.push_back({File(Source::read(path.string())), false});
+  }
+  Backend backend;
+  backend.options = {{"gemm_flags", 0},   {"left_weights", 0}, {"per_head_weights", 0},
+                     {"swap_spatial", 0}, {"interleave", 0},   {"max_hidden_bytes", 0}};
+  for (; !chain.empty(); chain.pop_back()) {
+    Reader(chain.back().file, backend, chain.back().shipped).read();
+  }
+  return backend;
+}
+
+}  // namespace
+
+Backend Backend::parse(const Source& source) { return build(source, false); }
+
+Backend Backend::load(const std::string& name_or_path) {
+  if (auto source = shipped_source(name_or_path)) return build(std::move(*source), true);
+  if (!untwist::exists(name_or_path)) {
+    throw UsageError(fmt::format("'{}' is neither a shipped backend nor a file; {}", name_or_path,
+                                 suggest_or_list(name_or_path, shipped_backends())));
+  }
+  return parse(Source::read(name_or_path));
+}
+
+}  // namespace untwist

@@ -1,0 +1,29 @@
+// ONNX in and out. Weights stay in the mapped file, and what is not understood passes through.
+#pragma once
+
+#include <optional>
+#include <string>
+
+#include "engine/formats/files/input_file.hpp"
+#include "engine/formats/files/output_files.hpp"
+#include "engine/tensor/graph.hpp"
+
+namespace untwist {
+
+/// Nodes come sorted, Constant nodes as constants, and types as declared. Throws InputError.
+Model read_onnx(const std::string& path);
+/// `name` is for messages. External data is looked for in `folder`, and refused if there is none.
+Model parse_onnx(const SharedBytes& bytes, const std::string& name,
+                 const std::optional<std::string>& folder = {});
+
+/// One message that holds every tensor. Throws OutputError past protobuf's 2 GiB.
+std::string serialize_onnx(const Model& model);
+/// Adds the model, and its data file if it needs one, to `files`.
+void stage_onnx(const Model& model, const std::string& path, OutputFiles& files);
+void write_onnx(const Model& model, const std::string& path);
+
+/// An input or an output is written as it was declared, whatever Value::type has become. After
+/// this call it is written from Value::type.
+void forget_declaration(Value& value);
+
+}  // namespace untwist

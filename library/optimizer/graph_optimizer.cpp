@@ -1,0 +1,211 @@
+#include "library/optimizer/graph_optimizer.hpp"
+
+#include <algorithm>
+
+#include "backends/cost/legality.hpp"
+#include "library/optimizer/emit/graph_writer.hpp"
+#include "rules/language/standard.hpp"
+
+namespace untwist {
+namespace {
+
+using egraph::index;
+using rules::NodeId;
+
+/// The e-nodes that any graph may have, however small, before SearchLimits::growth applies.
+constexpr std::size_t kFreeGrowth = 100'000;
+
+rules::Dialect dialect_of(const Job& job, const std::vector<Opset>& opsets) {
+  const Backend& backend = job.backend;
+  rules::Features features{
+      .gemm_flags = backend.option("gemm_flags") != 0,
+      .left_weights = static_cast<double>(backend.option("left_weights")),
+      .per_head_weights = static_cast<double>(backend.option("per_head_weights")),
+      .swap_spatial = backend.option("swap_spatial") != 0,
+      .interleave = backend.option("interleave") != 0,
+  };
+  features.max_rank = std::min<std::size_t>(features.max_rank, max_rank(backend));
+  return {job.table, opsets, features,
+          [&backend](const OpRow& row) { return backend.crossable(row); }};
+}
+
+}  // namespace
+
+Job::Job(const Backend& backend, const Options& options, SymbolTable& symbols)
+    : backend(backend), options(options), symbols(symbols), table(op_table(backend)) {
+  for (const Source& source : options.ops) table.load(source);
+  if (options.rules) {
+    rule_files = *options.rules;
+  } else {
+    for (const EmbeddedFile& file : standard_rule_files()) rule_files.emplace_back(file);
+  }
+  rule_files.insert(rule_files.end(), options.extra_rules.begin(), options.extra_rules.end());
+  report.backend = backend.name;
+  report.objective = options.objective;
+}
+
+double Job::seconds() const {
+  return std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
+}
+
+void Job::stop(std::string_view limit) {
+  report.optimal = false;
+  if (std::ranges::count(report.stopped_by, limit) == 0) report.stopped_by.emplace_back(limit);
+}
+
+GraphOptimizer::GraphOptimizer(Job& job, const Graph& graph, const std::vector<Opset>& opsets,
+                               std::span<const TensorPtr> captured)
+    : job_(job),
+      graph_(graph),
+      opsets_(opsets),
+      tensors_(dialect_of(job, opsets), job.symbols,
+               {job.options.limits.orders, job.options.limits.movements}),
+      planner_(tensors_) {
+  if (job.record_history) tensors_.graph().record_history();
+  imported_ = rules::import_graph(tensors_, graph, captured);
+  rules::declare_functions(tensors_, planner_);
+  for (const Source& source : job.rule_files) {
+    for (rewrite::Rule& rule : rewrite::parse_rules(tensors_.language(), source)) {
+      runner_.add_rule(std::move(rule));
+    }
+  }
+  tensors_.add_literal_twins();
+  tensors_.graph().rebuild();
+  planner_.set_crowded_at(kFreeGrowth + job.options.limits.growth * tensors_.graph().node_count());
+
+  if (job.backend.layouts.size() > 1) {
+    const LayoutChooser chooser(graph, opsets, job.table, job.backend);
+    for (std::size_t k = 0; k < graph.nodes.size(); ++k) {
+      const std::vector<LayoutChoice> choices = chooser.layouts(graph.nodes[k]);
+      if (choices.size() < 2 || layouts_.contains(imported_.nodes[k])) continue;
+      Layouts& accepted = layouts_[imported_.nodes[k]];
+      for (const auto& [layout, price] : choices) {
+        accepted.layouts.push_back(layout);
+        accepted.prices.push_back(price);
+      }
+    }
+  }
+  if (layouts_.empty()) runner_.set_enabled("other-layout", false);  // It matches most nodes.
+  planner_.set_layouts([this](NodeId origin) {
+    const Layouts* accepted = layouts_of(origin);
+    return accepted == nullptr ? std::span<const Layout>() : accepted->layouts;
+  });
+}
+
+const GraphOptimizer::Layouts* GraphOptimizer::layouts_of(NodeId origin) const {
+  const auto found = layouts_.find(origin);
+  return found == layouts_.end() ? nullptr : &found->second;
+}
+
+std::int64_t GraphOptimizer::layout_price(NodeId node) const {
+  const Layouts* accepted = layouts_of(tensors_.origin(node));
+  if (accepted == nullptr) return 0;
+  const Layout& layout = tensors_.site(tensors_.site_of(node)).operation.node.layout;
+  const auto found = std::ranges::find(accepted->layouts, layout);
+  return found == accepted->layouts.end() ? 0 : accepted->prices[found - accepted->layouts.begin()];
+}
+
+rewrite::RunOptions GraphOptimizer::run_options() const {
+  const Options& options = job_.options;
+  rewrite::RunOptions run{
+      .limits = {.nodes = options.limits.nodes,
+                 .seconds = std::max(0.0, options.limits.seconds - job_.seconds()),
+                 .memory_bytes = options.limits.memory_bytes},
+      .threads = options.threads,
+      .time_rules = options.time_rules};
+  if (options.progress) {
+    run.progress = [&options](const rewrite::Progress& progress) {
+      options.progress(progress.nodes);
+      return true;
+    };
+  }
+  return run;
+}
+
+void GraphOptimizer::saturate(const std::function<bool(GraphOptimizer&)>& watch) {
+  Report& report = job_.report;
+  rewrite::RunResult result{rewrite::Stop::IterationLimit};
+  while (result.stop == rewrite::Stop::IterationLimit) {
+    result = watch && watch(*this) ? runner_.step(tensors_.graph(), run_options())
+                                   : runner_.run(tensors_.graph(), run_options());
+    report.iterations += result.iterations;
+  }
+  if (result.stop != rewrite::Stop::Saturated) {
+    job_.stop(name(result.stop));
+    if (const auto* rule = runner_.fastest_growing()) report.fastest_growing_rule = rule->name;
+  }
+  for (const std::string& cap : planner_.caps_reached()) job_.stop(cap);
+  report.nodes += tensors_.graph().node_count();
+  report.classes += tensors_.graph().class_count();
+  for (std::size_t k = 0; k < runner_.rules().size(); ++k) {
+    const std::string& rule = runner_.rules()[k].name;
+    auto row = std::ranges::find(report.rules, rule, &RuleReport::name);
+    if (row == report.rules.end()) row = report.rules.insert(row, {rule});
+    row->matches += runner_.profile()[k].matches;
+    row->new_nodes += runner_.profile()[k].new_nodes;
+    row->seconds += runner_.profile()[k].seconds;
+  }
+}
+
+void GraphOptimizer::optimize_bodies() {
+  const egraph::EGraph& graph = tensors_.graph();
+  for (const NodeId node : graph.nodes()) {
+    if (tensors_.site_of(node) == rules::kNoSite) continue;
+    const std::uint32_t instance = tensors_.site(tensors_.site_of(node)).operation.instance;
+    std::vector<Body>& bodies = tensors_.bodies(instance);
+    if (bodies.empty() || !finished_bodies_.insert(instance).second) continue;
+    auto operands = graph.children(node);
+    for (auto body = bodies.rbegin(); body != bodies.rend(); ++body) {
+      std::vector<TensorPtr> captured;
+      for (const rules::ClassId operand : operands.last(body->captured.size())) {
+        captured.push_back(tensors_.stored_data(operand));
+      }
+      operands = operands.first(operands.size() - captured.size());
+      GraphOptimizer inner(job_, body->graph, opsets_, captured);
+      inner.saturate();
+      body->graph = inner.extract();
+    }
+  }
+}
+
+Selection GraphOptimizer::select(std::span<const Boundary> free) {
+  optimize_bodies();
+  CostModel costs(tensors_, imported_, job_.backend, job_.options.objective,
+                  [this](NodeId node) { return layout_price(node); });
+  return {tensors_, graph_, imported_, costs, free};
+}
+
+extract::Solution GraphOptimizer::solve(const Selection& selection) {
+  const SearchLimits& limits = job_.options.limits;
+  extract::Solution solution = extract::solve(
+      selection.problem(), {std::max(0.0, limits.seconds - job_.seconds()), limits.steps});
+  if (!solution.feasible) throw InternalError("the e-graph has lost the input graph");
+  if (!solution.optimal) job_.stop(solution.stopped_by);
+  return solution;
+}
+
+Graph GraphOptimizer::extract() {
+  const rules::EmitOptions emit{
+      .max_permute_rank = static_cast<std::size_t>(max_permute_rank(job_.backend)),
+      .threads = job_.options.threads};
+  // A tensor of which only a size is read must still be computed. That is rare, so it is found out
+  // by trying.
+  for (std::set<Symbol> kept;;) {
+    const Selection selection = select();
+    const extract::Solution solution = solve(selection);
+    choice_ = selection.choice(solution);
+    lower_bound_ = solution.lower_bound[kFirstMeasure];
+    try {
+      return rules::emit_graph(tensors_, graph_, imported_, choice_, emit);
+    } catch (const rules::UnreadableSize& missing) {
+      const auto birth = imported_.births.find(missing.symbol);
+      if (birth == imported_.births.end() || !kept.insert(missing.symbol).second) {
+        job_.stop("sizes");
+        return graph_;
+      }
+      imported_.roots.push_back(imported_.classes[birth->second]);
+    }
+  }
+}
+
+}  // namespace untwist

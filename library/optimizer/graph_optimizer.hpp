@@ -1,0 +1,109 @@
+// One lowered graph on its way through the e-graph, a step at a time. optimize() drives it to the
+// end; the sandbox stops between the steps.
+#pragma once
+
+#include <chrono>
+#include <memory>
+
+#include "engine/rewrite/runner.hpp"
+#include "library/optimizer/lower/lowering.hpp"
+#include "library/optimizer/report/report.hpp"
+#include "library/optimizer/select/selection.hpp"
+#include "rules/language/planner.hpp"
+
+namespace untwist {
+
+/// What all the graphs of one model share.
+struct Job {
+  /// `symbols` is the model's. All three must outlive the job.
+  Job(const Backend& backend, const Options& options, SymbolTable& symbols);
+
+  double seconds() const;
+  /// Notes in the report that a limit was reached.
+  void stop(std::string_view limit);
+
+  const Backend& backend;
+  const Options& options;
+  SymbolTable& symbols;
+  std::chrono::steady_clock::time_point start = std::chrono::steady_clock::now();
+  /// With the backend's rows and those of the options.
+  OpTable table;
+  std::vector<Source> rule_files;
+  /// Whether e-graphs keep what egraph::explain() needs.
+  bool record_history = false;
+  Report report;
+};
+
+class GraphOptimizer {
+ public:
+  /// Imports `graph`, which is lowered and has inferred types, and reads the job's rules. All
+  /// arguments must outlive it. `captured` is as for rules::import_graph().
+  GraphOptimizer(Job& job, const Graph& graph, const std::vector<Opset>& opsets,
+                 std::span<const TensorPtr> captured = {});
+
+  const Graph& graph() const { return graph_; }
+  rules::TensorEGraph& tensors() { return tensors_; }
+  rules::Planner& planner() { return planner_; }
+  const rules::Imported& imported() const { return imported_; }
+  rewrite::Runner& runner() { return runner_; }
+
+  /// The job's limits, threads and progress.
+  rewrite::RunOptions run_options() const;
+  /// Runs the rules to the end, and adds the e-graph's size and profile to the job's report.
+  /// `watch` is called before the first iteration and after each that changes something, until it
+  /// is false.
+  void saturate(const std::function<bool(GraphOptimizer&)>& watch = {});
+  /// The extraction problem for the e-graph as it stands. Optimises the bodies first.
+  Selection select(std::span<const Boundary> free = {});
+  extract::Solution solve(const Selection& selection);
+  /// The best graph that the e-graph holds now.
+  Graph extract();
+
+  /// After extract(): what it chose, and the least that the objective's first measure could be.
+  const rules::Choice& choice() const { return choice_; }
+  double lower_bound() const { return lower_bound_; }
+
+ private:
+  struct Layouts {
+    std::vector<Layout> layouts;
+    std::vector<std::int64_t> prices;
+  };
+
+  const Layouts* layouts_of(rules::NodeId origin) const;
+  std::int64_t layout_price(rules::NodeId node) const;
+  void optimize_bodies();
+
+  Job& job_;
+  const Graph& graph_;
+  const std::vector<Opset>& opsets_;
+  rules::TensorEGraph tensors_;
+  rules::Planner planner_;
+  rules::Imported imported_;
+  rewrite::Runner runner_;
+  /// For each imported node that may have more than one layout.
+  std::map<rules::NodeId, Layouts> layouts_;
+  /// The instances whose bodies have been optimised.
+  std::set<std::uint32_t> finished_bodies_;
+  rules::Choice choice_;
+  double lower_bound_ = 0;
+};
+
+/// Makes a model ready for GraphOptimizer: raises its calls, infers its types, applies the fixed
+/// boundaries, lowers every graph, and sets Report::before. Returns the boundaries that are free.
+std::vector<Boundary> prepare(Job& job, Model& model);
+
+/// How pictures and explanations see optimize() at work. Any function may be empty.
+struct Watcher {
+  bool record_history = false;
+  /// The model before the search and after it, with types, and with layouts in place of calls.
+  std::function<void(const Model&)> lowered, optimized;
+  /// Of the main graph's e-graph: as for saturate(), and once extract() has chosen.
+  std::function<bool(GraphOptimizer&)> iteration;
+  std::function<void(GraphOptimizer&)> extracted;
+};
+
+/// The result is the same as with no watcher.
+Report optimize(Model& model, const Backend& backend, const Options& options,
+                const Watcher& watcher);
+
+}  // namespace untwist

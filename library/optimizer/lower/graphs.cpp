@@ -1,0 +1,113 @@
+#include "library/optimizer/lower/graphs.hpp"
+
+#include <algorithm>
+#include <numeric>
+
+namespace untwist::graphs {
+namespace {
+
+template <class G, class M>
+std::vector<Scope<G>> all_scopes(M& model) {
+  std::vector<Scope<G>> found{{&model.graph, &model.opsets}};
+  for (auto& function : model.functions) found.push_back({&function.graph, &function.opsets});
+  for (std::size_t k = 0; k < found.size(); ++k) {
+    const Scope<G> scope = found[k];
+    for (auto& node : scope.graph->nodes) {
+      for (auto& body : node.bodies) found.push_back({&body.graph, scope.opsets});
+    }
+  }
+  return found;
+}
+
+}  // namespace
+
+std::vector<Scope<Graph>> scopes(Model& model) { return all_scopes<Graph>(model); }
+
+std::vector<Scope<const Graph>> scopes(const Model& model) {
+  return all_scopes<const Graph>(model);
+}
+
+std::vector<TensorType> types_of(const Graph& graph, std::span<const ValueId> values) {
+  std::vector<TensorType> types;
+  types.reserve(values.size());
+  for (const ValueId id : values) {
+    types.push_back(id == kNoValue ? TensorType{} : graph.values[id].type);
+  }
+  return types;
+}
+
+std::int64_t rank_of(const Graph& graph, ValueId value) {
+  if (value == kNoValue || !graph.values[value].type.shape) return -1;
+  return std::ssize(*graph.values[value].type.shape);
+}
+
+void import_domain(std::vector<Opset>& opsets, const std::string& domain, std::int64_t version) {
+  if (opset_version(opsets, domain) == 0 && version > 0) opsets.push_back({domain, version});
+}
+
+bool is_identity(std::span<const std::int64_t> perm) {
+  std::int64_t next = 0;
+  return std::ranges::all_of(perm, [&](std::int64_t axis) { return axis == next++; });
+}
+
+Perm identity(std::size_t rank) {
+  Perm perm(rank);
+  std::iota(perm.begin(), perm.end(), 0);
+  return perm;
+}
+
+Perm compose(const Perm& first, const Perm& second) {
+  if (first.empty() || second.empty()) return first.empty() ? second : first;
+  Perm result;
+  result.reserve(second.size());
+  for (const std::int64_t axis : second) result.push_back(first.at(axis));
+  return result;
+}
+
+TensorType permuted(TensorType type, const Perm& perm) {
+  if (perm.empty() || !type.shape) return type;
+  Shape shape;
+  shape.reserve(perm.size());
+  for (const std::int64_t axis : perm) shape.push_back(type.shape->at(axis));
+  return {type.dtype, std::move(shape)};
+}
+
+Perm order_at(const std::vector<Perm>& orders, std::size_t k) {
+  return k < orders.size() ? orders[k] : Perm{};
+}
+
+void set_order(std::vector<Perm>& orders, std::size_t k, Perm perm) {
+  orders.resize(std::max(orders.size(), k + 1));
+  orders[k] = is_identity(perm) ? Perm{} : std::move(perm);
+  while (!orders.empty() && orders.back().empty()) orders.pop_back();
+}
+
+Node make_transpose(ValueId input, ValueId output, Perm perm) {
+  Node node{.op = "Transpose", .inputs = {input}, .outputs = {output}};
+  node.set("perm", std::move(perm));
+  return node;
+}
+
+Perm transpose_order(const Graph& graph, const Node& node) {
+  if (!node.is("Transpose") || node.inputs.size() != 1 || node.outputs.size() != 1) return {};
+  if (const auto* perm = node.get<Perm>("perm")) return is_permutation(*perm) ? *perm : Perm{};
+  if (node.find("perm") != nullptr) return {};
+  Perm reversed = identity(std::max<std::int64_t>(0, rank_of(graph, node.input(0))));
+  std::ranges::reverse(reversed);
+  return reversed;
+}
+
+std::string axis_letters(std::string_view leading, std::size_t rank) {
+  constexpr std::string_view kSpatial = "PQRSTDHW";
+  const std::size_t spatial = rank - std::min(rank, leading.size());
+  const std::size_t named = std::min(spatial, kSpatial.size());
+  std::string letters(leading.substr(0, rank));
+  return letters.append(spatial - named, 'X').append(kSpatial.substr(kSpatial.size() - named));
+}
+
+std::string_view leading_letters(const OpRow* row, std::size_t operand) {
+  if (row == nullptr || row->role(operand) != Role::weights) return "NC";
+  return row->kind == OpKind::conv_transpose ? "IO" : "OI";
+}
+
+}  // namespace untwist::graphs

@@ -1,0 +1,58 @@
+// Naive lowering: each op that demands a layout is wrapped in the permutes that it needs.
+#pragma once
+
+#include <cstdint>
+#include <vector>
+
+#include "backends/spec/backend.hpp"
+
+namespace untwist {
+
+struct LayoutChoice {
+  Layout layout;
+  /// In permutes.
+  std::int64_t price = 0;
+};
+
+/// Tells which layouts a backend accepts for the nodes of one graph with inferred types. All four
+/// arguments must outlive it, and the graph's nodes must not change.
+class LayoutChooser {
+ public:
+  LayoutChooser(const Graph& graph, const std::vector<Opset>& opsets, const OpTable& table,
+                const Backend& backend);
+
+  /// Cheapest first, and never empty: a node of which the backend demands nothing, or that it
+  /// leaves to the host, has just the standard layout. The node may be in any layout now.
+  std::vector<LayoutChoice> layouts(const Node& node) const;
+
+  /// Whether the value is a constant, or one that is only permuted, reshaped or dequantised, so
+  /// that the rules fold a permute of it.
+  bool is_stored(ValueId value) const { return stored_[value]; }
+
+ private:
+  Layout layout(const LayoutRule& rule, const Node& node, const OpRow* row,
+                std::int64_t rank) const;
+
+  const Graph& graph_;
+  const std::vector<Opset>& opsets_;
+  const OpTable& table_;
+  const Backend& backend_;
+  std::vector<bool> stored_;
+};
+
+struct Lowered {
+  /// The results of the Transposes that were put on stored weights. Every other Transpose of the
+  /// lowered graph counts as one that was there "before".
+  std::vector<ValueId> weight_transposes;
+};
+
+/// Gives each node of one graph (not of its bodies) the first of its layouts, with Transposes
+/// between that and the layout that it had. A node that raise_calls() left in a layout which the
+/// backend accepts keeps it, so lowering an optimised model adds nothing. Types must have been
+/// inferred, and stay true. Each value that was there keeps its id, its name and its meaning.
+///
+/// A node that breaks a hard limit on its axes is wrapped too, to work along those that it may.
+Lowered lower(Graph& graph, const std::vector<Opset>& opsets, const OpTable& table,
+              const Backend& backend);
+
+}  // namespace untwist

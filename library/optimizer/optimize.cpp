@@ -1,0 +1,189 @@
+#include "library/optimizer/optimize.hpp"
+
+#include <algorithm>
+
+#include "backends/cost/legality.hpp"
+#include "engine/formats/naming.hpp"
+#include "engine/tensor/inference/infer.hpp"
+#include "engine/tensor/known.hpp"
+#include "library/optimizer/calls/calls.hpp"
+#include "library/optimizer/graph_optimizer.hpp"
+#include "library/optimizer/lower/graphs.hpp"
+#include "library/optimizer/report/census.hpp"
+
+namespace untwist {
+namespace {
+
+/// Lowers a graph and its bodies. Returns the transposes that it put on stored weights.
+Tally lower_all(const Job& job, Graph& root, const std::vector<Opset>& opsets) {
+  Tally on_weights;
+  for (std::vector<Graph*> stack{&root}; !stack.empty();) {
+    Graph& graph = *stack.back();
+    stack.pop_back();
+    for (const ValueId value : lower(graph, opsets, job.table, job.backend).weight_transposes) {
+      on_weights += {1, value_bytes(graph, value)};
+    }
+    for (Node& node : graph.nodes) {
+      for (Body& body : node.bodies) stack.push_back(&body.graph);
+    }
+  }
+  return on_weights;
+}
+
+/// Calls `visit(graph, opsets, runs)` for the main graph and each function.
+template <class Visit>
+void for_each_root(Model& model, Visit visit) {
+  const std::vector<std::int64_t> calls = count_calls(model);
+  visit(model.graph, model.opsets, std::int64_t{1});
+  for (std::size_t k = 0; k < calls.size(); ++k) {
+    visit(model.functions[k].graph, model.functions[k].opsets, calls[k]);
+  }
+}
+
+Tally times(const Tally& tally, std::int64_t runs) {
+  return {tally.transposes * runs, tally.bytes * static_cast<double>(runs)};
+}
+
+bool has_unknown_ranks(Model& model) {
+  return std::ranges::any_of(graphs::scopes(model), [](const auto& scope) {
+    return std::ranges::any_of(scope.graph->values,
+                               [](const Value& value) { return !value.type.shape; });
+  });
+}
+
+void apply(Job& job, Model& model, const Boundary& boundary) {
+  if (!boundary.perm || graphs::is_identity(*boundary.perm)) return;
+  apply_boundary(model, boundary);
+  job.report.boundaries.push_back({boundary.side == Side::input, boundary.name, *boundary.perm});
+}
+
+/// A first extraction, in which the boundaries are free, tells their best orders.
+void choose_boundaries(Job& job, Model& model, std::span<const Boundary> free) {
+  std::vector<Boundary> chosen;
+  {
+    GraphOptimizer optimizer(job, model.graph, model.opsets);
+    optimizer.saturate();
+    const Selection selection = optimizer.select(free);
+    chosen = selection.boundaries(optimizer.solve(selection));
+  }
+  for (const Boundary& boundary : chosen) apply(job, model, boundary);
+}
+
+/// Infers the result's types afresh, and compares them with those that it was built with.
+void check_types(const Job& job, Model& model) {
+  std::vector<std::vector<TensorType>> built;
+  for (const auto& scope : graphs::scopes(model)) {
+    built.emplace_back().reserve(scope.graph->values.size());
+    for (const Value& value : scope.graph->values) built.back().push_back(value.type);
+  }
+  // Folded constants can show that a node of the input was broken all along. And a rewrite keeps a
+  // tensor's size, so one that now proves too large was so before.
+  std::optional<std::string> fault_of_input;
+  try {
+    infer_types(model, job.table);
+  } catch (const BrokenNode& error) {
+    if (!error.node->is_as_given && !error.is_too_large) {
+      throw InternalError(std::string("the result cannot run: ") + error.what());
+    }
+    fault_of_input = error.what();
+  }
+  auto types = built.begin();
+  for (const auto& scope : graphs::scopes(model)) {
+    for (ValueId id = 0; id < types->size(); ++id) {
+      const Value& value = scope.graph->values[id];
+      if (!rules::contradict((*types)[id], value.type)) continue;
+      throw InternalError("the result's tensor '" + value.name + "' is " +
+                          rules::to_string(value.type, model.symbols) + ", not " +
+                          rules::to_string((*types)[id], model.symbols));
+    }
+    ++types;
+  }
+  if (fault_of_input) throw InputError(*fault_of_input);
+}
+
+double first_measure(const Job& job, const Graph& graph) {
+  const Tally tally = count_transposes(graph);
+  return job.options.objective == Objective::count ? static_cast<double>(tally.transposes)
+                                                   : tally.bytes;
+}
+
+/// Replaces `graph`, which is one of the model's, by the best that the rules reach, and returns the
+/// lower bound.
+///
+/// Where a cap has kept orders out, the result has fewer of them, and each then reaches further. So
+/// the search starts again from its result for as long as that pays.
+double search(Job& job, Model& model, Graph& graph, const std::vector<Opset>& opsets,
+              const Watcher& watcher) {
+  constexpr int kRounds = 4;
+  constexpr double kWorthAnother = 0.75;
+  const std::vector<std::string> stopped_before = job.report.stopped_by;
+  for (int round = 1;; ++round) {
+    GraphOptimizer optimizer(job, graph, opsets);
+    optimizer.saturate(round == 1 ? watcher.iteration : nullptr);
+    Graph best = optimizer.extract();
+    if (round == 1 && watcher.extracted) watcher.extracted(optimizer);
+    const bool again = !optimizer.planner().caps_reached().empty() && round < kRounds &&
+                       job.options.infer_types && job.seconds() < job.options.limits.seconds &&
+                       first_measure(job, best) < kWorthAnother * first_measure(job, graph);
+    graph = with_annotated_constants(std::move(best), graph);
+    if (!again) return optimizer.lower_bound();
+    check_types(job, model);  // This also finds the elements of the new lists of axes and sizes.
+    job.report.stopped_by = stopped_before;
+    job.report.optimal = stopped_before.empty();
+    job.report.fastest_growing_rule.clear();
+  }
+}
+
+}  // namespace
+
+std::vector<Boundary> prepare(Job& job, Model& model) {
+  raise_calls(model, job.backend);
+  if (job.options.infer_types) infer_types(model, job.table);
+  std::vector<Boundary> boundaries =
+      parse_boundaries(model, job.table, Side::input, job.options.input_layouts);
+  std::ranges::move(parse_boundaries(model, job.table, Side::output, job.options.output_layouts),
+                    std::back_inserter(boundaries));
+  for (Node& node : model.graph.nodes) node.is_as_given = true;
+  for (const Boundary& boundary : boundaries) apply(job, model, boundary);
+  std::erase_if(boundaries, [](const Boundary& boundary) { return boundary.perm.has_value(); });
+  bool changed = false;
+  for_each_root(model, [&](Graph& graph, const std::vector<Opset>& opsets, std::int64_t runs) {
+    job.report.before += times(lower_all(job, graph, opsets), -runs);
+    job.report.before += times(count_transposes(graph), runs);
+    changed |= apply_known_shapes(graph);
+  });
+  // More can be known now: a layout tells a rank, and a branch that is always taken has become part
+  // of its graph. A node that this shows to be broken is the input's fault.
+  changed |= !job.backend.layouts.empty() && has_unknown_ranks(model);
+  if (changed && job.options.infer_types) infer_types(model, job.table);
+  return boundaries;
+}
+
+Report optimize(Model& model, const Backend& backend, const Options& options) {
+  return optimize(model, backend, options, {});
+}
+
+Report optimize(Model& model, const Backend& backend, const Options& options,
+                const Watcher& watcher) {
+  Job job(backend, options, model.symbols);
+  job.record_history = watcher.record_history;
+  Report& report = job.report;
+  const std::vector<Boundary> free = prepare(job, model);
+  if (watcher.lowered) watcher.lowered(model);
+  if (!free.empty()) choose_boundaries(job, model, free);
+  for_each_root(model, [&](Graph& graph, const std::vector<Opset>& opsets, std::int64_t runs) {
+    const double bound =
+        search(job, model, graph, opsets, &graph == &model.graph ? watcher : Watcher{});
+    report.lower_bound += bound * static_cast<double>(runs);
+    report.after += times(count_transposes(graph), runs);
+  });
+  if (options.infer_types) check_types(job, model);
+  report.host_nodes = check_limits(model, job.table, backend);
+  report.remaining = find_conflicts(model, job.table, backend);
+  if (watcher.optimized) watcher.optimized(model);
+  write_calls(model, backend, {options.plain_domain});
+  report.seconds = job.seconds();
+  return std::move(report);
+}
+
+}  // namespace untwist

@@ -1,0 +1,24 @@
+// Counts the transposes of a model, and says why each is there.
+#pragma once
+
+#include <span>
+
+#include "backends/spec/backend.hpp"
+#include "library/optimizer/report/report.hpp"
+
+namespace untwist {
+
+/// 0 if the value's rank is unknown.
+double value_bytes(const Graph& graph, ValueId value);
+
+/// Of a graph and its bodies.
+Tally count_transposes(const Graph& graph);
+
+/// For each of the model's functions, how many times a run through every node calls it.
+std::vector<std::int64_t> count_calls(const Model& model);
+
+/// Each Transpose of the model, once. Types must have been inferred.
+std::vector<Remaining> find_conflicts(const Model& model, const OpTable& table,
+                                      const Backend& backend);
+
+}  // namespace untwist

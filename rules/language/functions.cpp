@@ -1,0 +1,237 @@
+// The families and functions that the standard rules call. docs/rules.md describes each.
+#include "rules/language/planner.hpp"
+#include "rules/language/vocabulary.hpp"
+
+namespace untwist::rules {
+namespace {
+
+using egraph::Added;
+using egraph::EGraph;
+using egraph::index;
+using egraph::kNoAttr;
+using rewrite::Arguments;
+using rewrite::kBoolType;
+using rewrite::kClassType;
+using rewrite::kIntType;
+using rewrite::kNodeType;
+using RuleValue = rewrite::Value;
+using Result = std::optional<RuleValue>;
+
+Result class_of(const Added& added) { return added ? Result(added.id) : std::nullopt; }
+Result maybe(const std::optional<AttrId>& attr) { return attr ? Result(*attr) : std::nullopt; }
+
+Result moved(TensorEGraph& tensors, ClassId operand, AttrId move) {
+  if (tensors.moves().is_identity(move)) return operand;
+  return class_of(tensors.graph().add({tensors.ops().permute, move}, {operand}));
+}
+
+void declare_families(TensorEGraph& tensors) {
+  const auto family = [&](const char* name, auto contains) {
+    tensors.language().add_family(name, [&tensors, contains](OpId op) {
+      const OpRow* row = tensors.row_of(op);
+      return row != nullptr && contains(*row);
+    });
+  };
+  const auto is_elementwise = [](const OpRow& row) {
+    return row.kind == OpKind::elementwise || row.kind == OpKind::quantize;
+  };
+  family("elementwise", is_elementwise);
+  family("axis-op",
+         [=](const OpRow& row) { return way_of(row) == Way::axes && !is_elementwise(row); });
+  family("product", [](const OpRow& row) { return way_of(row) == Way::product; });
+  family("pinned", [](const OpRow& row) { return way_of(row) == Way::within; });
+  family("control", [](const OpRow& row) { return way_of(row) == Way::bodies; });
+  family("shape-op", [](const OpRow& row) { return row.kind == OpKind::shape; });
+  family("matrix-product", [](const OpRow& row) {
+    return row.domain.empty() && (row.name == "MatMul" || row.name == "Gemm");
+  });
+  family("crossable", [](const OpRow& row) { return way_of(row).has_value(); });
+  family("has-layout", [=](const OpRow& row) { return !is_elementwise(row); });
+}
+
+void declare_movement_functions(TensorEGraph& tensors, Planner& planner) {
+  rewrite::Language& language = tensors.language();
+  Moves& moves = tensors.moves();
+  const rewrite::Type movement = tensors.movement_sort();
+  language.add_function({"identity", {movement}, kBoolType, [&](EGraph&, Arguments a) -> Result {
+                           return RuleValue::boolean(moves.is_identity(a[0].as_attr()));
+                         }});
+  language.add_function({"inverse", {movement}, movement, [&](EGraph&, Arguments a) -> Result {
+                           if (moves.is_literal(a[0].as_attr())) return {};
+                           return moves.inverse(a[0].as_attr());
+                         }});
+  language.add_function(
+      {"compose", {movement, movement}, movement, [&](EGraph&, Arguments a) -> Result {
+         const AttrId first = a[0].as_attr();
+         const AttrId second = a[1].as_attr();
+         if (first == kNoAttr || second == kNoAttr) return first == kNoAttr ? second : first;
+         if (moves.is_literal(first) || moves.is_literal(second)) return {};
+         return maybe(moves.compose(first, second));
+       }});
+  language.add_function({"moved", {kClassType, movement}, kClassType, [&](EGraph&, Arguments a) {
+                           return moved(tensors, a[0].as_class(), a[1].as_attr());
+                         }});
+  language.add_function(
+      {"has-room", {kClassType}, kBoolType, [&](EGraph& graph, Arguments a) -> Result {
+         return RuleValue::boolean(planner.has_room(graph.size(a[0].as_class())));
+       }});
+}
+
+void declare_constant_functions(TensorEGraph& tensors) {
+  rewrite::Language& language = tensors.language();
+  language.add_function({"constant", {kClassType}, kBoolType, [&](EGraph&, Arguments a) -> Result {
+                           return RuleValue::boolean(tensors.facts(a[0].as_class()).constancy !=
+                                                     Constancy::live);
+                         }});
+  language.add_function(
+      {"evaluate", {kClassType}, kClassType, [&](EGraph& graph, Arguments a) -> Result {
+         const Facts& facts = tensors.facts(a[0].as_class());
+         const bool sized = bit_width(facts.dtype) > 0 || facts.dtype == DType::string;
+         if (facts.constancy < Constancy::computable || !sized || facts.shape == kNoShape ||
+             byte_size(facts.dtype, tensors.moves().shape(facts.shape)) >
+                 tensors.caps().folded_bytes) {
+           return {};
+         }
+         return class_of(graph.add({tensors.ops().evaluated, AttrId{index(a[0].as_class())}}));
+       }});
+  language.add_function(
+      {"sizes-read", {kNodeType}, kClassType, [&](EGraph&, Arguments a) -> Result {
+         const auto sizes = sizes_read(tensors.site(tensors.site_of(a[0].as_node())));
+         return sizes ? class_of(tensors.add_sizes(*sizes)) : std::nullopt;
+       }});
+  language.add_function(
+      {"same-type", {kClassType, kClassType}, kBoolType, [&](EGraph&, Arguments a) -> Result {
+         const Facts& x = tensors.facts(a[0].as_class());
+         const Facts& y = tensors.facts(a[1].as_class());
+         // A cast to an 8-bit float saturates, also from its own type.
+         const bool plain =
+             x.dtype != DType::unknown && !(is_float(x.dtype) && bit_width(x.dtype) <= 8);
+         return RuleValue::boolean(plain && x.dtype == y.dtype && x.shape == y.shape);
+       }});
+}
+
+void declare_follow_functions(TensorEGraph& tensors, Planner& planner) {
+  rewrite::Language& language = tensors.language();
+  const std::vector parameters{kNodeType, kIntType, tensors.movement_sort()};
+  for (const bool flags : {false, true}) {
+    const std::string verb = flags ? "flip" : "follow";
+    language.add_function({verb + "-operand", parameters, tensors.plan_sort(),
+                           [&, flags](EGraph& graph, Arguments a) -> Result {
+                             const auto k = static_cast<std::size_t>(a[1].as_int());
+                             if (tensors.moves().is_literal(a[2].as_attr()) ||
+                                 k >= graph.children(a[0].as_node()).size())
+                               return {};
+                             return maybe(planner.follow(a[0].as_node(), k,
+                                                         tensors.moves().inverse(a[2].as_attr()),
+                                                         flags));
+                           }});
+    language.add_function({verb + "-result", parameters, tensors.plan_sort(),
+                           [&, flags](EGraph& graph, Arguments a) -> Result {
+                             if (tensors.moves().is_literal(a[2].as_attr()) || a[1].as_int() < 0)
+                               return {};
+                             const std::size_t k =
+                                 graph.children(a[0].as_node()).size() + a[1].as_int();
+                             return maybe(planner.follow(a[0].as_node(), k, a[2].as_attr(), flags));
+                           }});
+  }
+  language.add_function(
+      {"operand", {kNodeType, kIntType}, kClassType, [](EGraph& graph, Arguments a) -> Result {
+         const auto operands = graph.children(a[0].as_node());
+         const auto k = static_cast<std::size_t>(a[1].as_int());
+         return k < operands.size() ? Result(graph.find(operands[k])) : std::nullopt;
+       }});
+  language.add_function(
+      {"first-inside",
+       {kNodeType, kIntType},
+       tensors.movement_sort(),
+       [&](EGraph& graph, Arguments a) -> Result {
+         const auto operands = graph.children(a[0].as_node());
+         const auto k = static_cast<std::size_t>(a[1].as_int());
+         if (k >= operands.size() || tensors.site_of(a[0].as_node()) == kNoSite) return {};
+         const Site& site = tensors.site(tensors.site_of(a[0].as_node()));
+         const auto perm = first_inside(site, k, tensors.bodies(site.operation.instance));
+         if (!perm) return {};
+         return tensors.moves().transpose(tensors.moves().intern(site.shape(k)), *perm);
+       }});
+  language.add_function(
+      {"next-layout", {kNodeType}, tensors.plan_sort(), [&](EGraph&, Arguments a) {
+         return maybe(planner.next_layout(a[0].as_node()));
+       }});
+}
+
+void declare_plan_functions(TensorEGraph& tensors, Planner& planner) {
+  rewrite::Language& language = tensors.language();
+  const rewrite::Type plan = tensors.plan_sort();
+  const rewrite::Type movement = tensors.movement_sort();
+  const auto operand_count = [&](AttrId step) {
+    return tensors.site(planner.plan(step).site).operand_count();
+  };
+  const auto exit = [&, operand_count](AttrId step, std::size_t k) -> Result {
+    const std::vector<AttrId>& moves = planner.plan(step).moves;
+    if (k >= moves.size() - operand_count(step)) return {};
+    const AttrId move = moves[operand_count(step) + k];
+    return move == kNoAttr ? move : tensors.moves().inverse(move);
+  };
+  language.add_function({"new", {plan}, kBoolType, [&](EGraph&, Arguments a) -> Result {
+                           return RuleValue::boolean(planner.take(a[0].as_attr()));
+                         }});
+  language.add_function({"swaps", {plan}, kBoolType, [&](EGraph&, Arguments a) -> Result {
+                           return RuleValue::boolean(planner.plan(a[0].as_attr()).swaps);
+                         }});
+  language.add_function(
+      {"entry", {plan, kIntType}, movement, [&, operand_count](EGraph&, Arguments a) -> Result {
+         const auto k = static_cast<std::size_t>(a[1].as_int());
+         if (k >= operand_count(a[0].as_attr())) return {};
+         return planner.plan(a[0].as_attr()).moves[k];
+       }});
+  language.add_function({"exit", {plan, kIntType}, movement, [exit](EGraph&, Arguments a) {
+                           return exit(a[0].as_attr(), a[1].as_int());
+                         }});
+  const rewrite::Type result_index = *language.op(tensors.ops().result).attribute;
+  language.add_function({"place", {result_index}, kIntType, [](EGraph&, Arguments a) -> Result {
+                           return RuleValue::integer(index(a[0].as_attr()));
+                         }});
+  language.add_function(
+      {"rebuild",
+       {plan},
+       kClassType,
+       [&](EGraph&, Arguments a) -> Result {
+         const SiteId id = planner.plan(a[0].as_attr()).site;
+         const Site& site = tensors.site(id);
+         if (a.size() != site.operand_count() + 1) return {};
+         Small<ClassId> operands;
+         for (const RuleValue& operand : a.subspan(1)) {
+           const TensorType& wanted = site.types[operands.size()];
+           operands.push_back(operand.as_class());
+           if (wanted.shape &&
+               *wanted.shape != tensors.moves().shape(tensors.facts(operands.back()).shape))
+             return {};
+         }
+         const Added added =
+             tensors.add(id, view(operands), tensors.origin(planner.step(a[0].as_attr()).node));
+         if (added.is_new) planner.note_built(a[0].as_attr(), added.node);
+         return class_of(added);
+       },
+       kClassType});
+  language.add_function(
+      {"restore", {plan, kClassType}, kClassType, [&, exit](EGraph& graph, Arguments a) -> Result {
+         if (tensors.facts(a[1].as_class()).tuple != kNoSite) {
+           return class_of(
+               graph.add({tensors.ops().permute_each, a[0].as_attr()}, {a[1].as_class()}));
+         }
+         return moved(tensors, a[1].as_class(), exit(a[0].as_attr(), 0)->as_attr());
+       }});
+}
+
+}  // namespace
+
+void declare_functions(TensorEGraph& tensors, Planner& planner) {
+  declare_families(tensors);
+  declare_movement_functions(tensors, planner);
+  declare_constant_functions(tensors);
+  declare_follow_functions(tensors, planner);
+  declare_plan_functions(tensors, planner);
+  declare_vocabulary(tensors);
+}
+
+}  // namespace untwist::rules

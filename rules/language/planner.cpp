@@ -1,0 +1,199 @@
+#include "rules/language/planner.hpp"
+
+#include <algorithm>
+
+namespace untwist::rules {
+
+using egraph::index;
+using egraph::kNoAttr;
+
+namespace {
+
+/// A product has the type of its first operand, which a swap must not change.
+bool mixes_types(const Site& site) {
+  const DType left = site.types[0].dtype;
+  const DType right = site.types[1].dtype;
+  return left != right && left != DType::unknown && right != DType::unknown;
+}
+
+}  // namespace
+
+std::optional<Way> way_of(const OpRow& row) {
+  using enum OpKind;
+  switch (row.kind) {
+    case transpose:
+    case view:
+    case shape: return {};
+    case wall: {
+      if (row.name == "Einsum" && row.domain.empty()) return Way::flags;
+      const bool control = row.name == "If" || row.name == "Loop" || row.name == "Scan";
+      return control && row.domain.empty() ? std::optional(Way::bodies) : std::nullopt;
+    }
+    case matmul: return Way::product;
+    case gemm:
+    case conv:
+    case conv_transpose:
+    case pool:
+    case channelwise: return Way::within;
+    default: return Way::axes;
+  }
+}
+
+std::optional<AttrId> Planner::follow(NodeId node, std::size_t k, AttrId move, bool by_flags) {
+  const SiteId site = tensors_.site_of(node);
+  const bool again = !by_flags && tensors_.origin(node) != node;
+  const bool absorbed = index(node) < has_absorbed_.size() && has_absorbed_[index(node)];
+  if (site == kNoSite || (again && !absorbed)) return {};
+  const egraph::EGraph& graph = tensors_.graph();
+  const auto operands = graph.children(node);
+  if (again && k < operands.size()) return {};
+  // An op that has been found to do nothing needs no other order.
+  if (!operands.empty() && graph.find(operands[0]) == graph.class_of(node)) return {};
+  if (k < operands.size()) {
+    // Constants follow. They lead only where nothing else can.
+    const bool constant = tensors_.facts(operands[k]).constancy != Constancy::live;
+    if (constant && tensors_.facts(graph.class_of(node)).constancy == Constancy::live) return {};
+    // All operands of a wide op that have one shape lead alike.
+    const Site& wide = tensors_.site(site);
+    if (k > 2 && wide.row != nullptr && wide.row->roles == std::vector{Role::data} &&
+        wide.operation.instance == 0 && wide.types[k] == wide.types[0]) {
+      k = 0;
+    }
+  }
+  const std::pair key(egraph::pack(index(site), index(move)), 2 * k + (by_flags ? 1 : 0));
+  auto entry = cache_.find(key);
+  if (entry == cache_.end()) entry = cache_.emplace(key, make_plan(site, k, move, by_flags)).first;
+  if (again && entry->second != kNoPlan && plans_[entry->second].moves_live) return {};
+  return admit(node, entry->second);
+}
+
+void Planner::note_built(AttrId id, NodeId node) {
+  const NodeId from = step(id).node;
+  if (!plan(id).shuffles_weights || !plan(id).moves_live || tensors_.origin(from) != from) return;
+  // A wall has no row, but a backend may still give it another layout.
+  const OpRow* row = tensors_.site(plan(id).site).row;
+  const auto way = row == nullptr ? std::nullopt : way_of(*row);
+  if (way != Way::within && way != Way::product) return;
+  has_absorbed_.resize(index(node) + 1);
+  has_absorbed_.back() = true;
+}
+
+std::uint32_t Planner::make_plan(SiteId id, std::size_t k, AttrId move_id, bool by_flags) {
+  const Site& site = tensors_.site(id);
+  const Dialect& dialect = tensors_.dialect();
+  const Moves& moves = tensors_.moves();
+  const Move& move = moves[move_id];
+  if (site.row == nullptr || k >= site.types.size() ||
+      site.types[k].shape != moves.shape(move.from) ||
+      (dialect.crossable && !dialect.crossable(*site.row))) {
+    return kNoPlan;
+  }
+  const auto way = way_of(*site.row);
+  // Only a fill, such as ConstantOfShape, has an order but no operand.
+  if (!way || (site.operand_count() == 0 && site.row->kind != OpKind::expand)) return kNoPlan;
+  const Trigger trigger{k, move.shuffle, moves.shape(move.to)};
+  std::optional<Reordering> found;
+  switch (by_flags ? Way::flags : *way) {
+    case Way::axes: found = reorder_axes(site, trigger, dialect); break;
+    case Way::within: found = reorder_within(site, trigger, dialect); break;
+    case Way::product: found = reorder_product(site, trigger, dialect); break;
+    case Way::flags: found = reorder_flags(site, trigger, dialect); break;
+    case Way::bodies: {
+      std::vector<Body> bodies = tensors_.bodies(site.operation.instance);
+      found = reorder_bodies(site, trigger, bodies);
+      if (found) found->bodies = std::move(bodies);
+    }
+  }
+  if (!found || (found->swaps && mixes_types(site))) return kNoPlan;
+  return intern(site, std::move(*found));
+}
+
+std::uint32_t Planner::intern(const Site& old, Reordering reordering) {
+  Moves& moves = tensors_.moves();
+  Plan plan{.swaps = reordering.swaps};
+  std::string order;
+  std::string key;
+  key.reserve(64);
+  append_key(key, reinterpret_cast<std::uintptr_t>(&old));
+  for (std::size_t k = 0; k < old.types.size(); ++k) {
+    const Shuffle& shuffle = reordering.shuffles[k];
+    const auto& shape = reordering.site.types[reordering.swaps && k < 2 ? 1 - k : k].shape;
+    const bool stays = shuffle.empty() && shape == old.types[k].shape;
+    plan.moves.push_back(
+        stays ? kNoAttr : moves.intern(moves.intern(old.shape(k)), shuffle, moves.intern(shape)));
+    if (k < old.operand_count()) {
+      const bool live = old.constancy[k] == Constancy::live;
+      plan.moves_live |= live && !stays;
+      plan.shuffles_weights |= !live && !shuffle.empty();
+    }
+    append_key(key, plan.moves.back());
+    if (!reordering.factored) continue;
+    append_key(order, shuffle.perm.size());
+    for (const Dim& factor : shuffle.factors) append_key(order, factor);
+    order.append(shuffle.perm.begin(), shuffle.perm.end());
+  }
+  append_key(key, tensors_.head_of(reordering.site.operation));
+  append_key(key, plan.swaps);
+  const auto [id, added] = plan_ids_.intern(key);
+  if (added) {
+    if (reordering.factored) plan.order = order_ids_.intern(order).first + 1;
+    if (!reordering.bodies.empty()) {
+      reordering.site.operation.instance = tensors_.add_instance(std::move(reordering.bodies));
+    }
+    plan.site = tensors_.intern(std::move(reordering.site));
+    plans_.push_back(std::move(plan));
+  }
+  return id;
+}
+
+std::optional<AttrId> Planner::next_layout(NodeId node) {
+  if (!layouts_ || tensors_.site_of(node) == kNoSite) return {};
+  const std::span<const Layout> layouts = layouts_(tensors_.origin(node));
+  const Site& site = tensors_.site(tensors_.site_of(node));
+  const auto found = std::ranges::find(layouts, site.operation.node.layout);
+  const auto movable = [](const TensorType& type) { return type.shape && is_movable(*type.shape); };
+  if (layouts.size() < 2 || found == layouts.end() || !std::ranges::all_of(site.types, movable) ||
+      site.row != tensors_.site(tensors_.site_of(tensors_.origin(node))).row) {
+    return {};
+  }
+  const Layout& next = layouts[(found - layouts.begin() + 1) % layouts.size()];
+  return admit(node, intern(site, relayout(site, next)));
+}
+
+std::optional<AttrId> Planner::admit(NodeId node, std::uint32_t plan) {
+  if (plan == kNoPlan) return {};
+  if (last_step_.size() < tensors_.graph().node_id_count()) {
+    last_step_.resize(2 * tensors_.graph().node_id_count(), kNoStep);
+  }
+  std::uint32_t& last = last_step_[index(node)];
+  const std::uint32_t order = plans_[plan].order;
+  std::uint32_t orders = 0;
+  for (std::uint32_t id = last; id != kNoStep; id = steps_[id].previous) {
+    const Step& earlier = steps_[id].step;
+    if (earlier.plan == plan) return AttrId{id};
+    // One shape for each order is enough, and the first to come is the neighbours'.
+    if (order != 0 && plans_[earlier.plan].order == order) return {};
+    ++orders;
+  }
+  if (!is_below(orders, "orders", tensors_.caps().orders, kCrowdedOrders)) return {};
+  steps_.push_back({{node, plan}, last, false});
+  last = static_cast<std::uint32_t>(steps_.size() - 1);
+  return AttrId{last};
+}
+
+bool Planner::has_room(std::size_t movements) {
+  return is_below(movements, "movements", tensors_.caps().movements, kCrowdedMovements);
+}
+
+bool Planner::is_below(std::size_t held, const char* name, std::size_t cap,
+                       std::size_t crowded_cap) {
+  const bool crowded = held >= crowded_cap && tensors_.graph().node_id_count() > crowded_at_;
+  if (held < cap && !crowded) return true;
+  if (held < cap) name = "growth";
+  if (!caps_reached_.contains(name)) caps_reached_.emplace(name);
+  return false;
+}
+
+bool Planner::take(AttrId id) { return !std::exchange(steps_[index(id)].taken, true); }
+
+}  // namespace untwist::rules

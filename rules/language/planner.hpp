@@ -1,0 +1,106 @@
+// Plans: reorderings (reorder.hpp) of the e-graph's nodes, worked out once for each site.
+#pragma once
+
+#include <set>
+#include <string>
+
+#include "rules/language/tensor_egraph.hpp"
+
+namespace untwist::rules {
+
+/// How an op follows an order.
+enum class Way : std::uint8_t { axes, within, product, flags, bodies };
+
+/// The way that suits an op, if it can be crossed at all. Gemm's flags are a second way.
+std::optional<Way> way_of(const OpRow& row);
+
+struct Plan {
+  SiteId site;
+  /// For each operand of the old site and then each result: from its old order to its new one.
+  /// kNoAttr for one that stays as it is.
+  std::vector<AttrId> moves;
+  bool swaps = false;
+  /// Whether it moves the elements of some weights, and whether it moves a live operand at all.
+  bool shuffles_weights = false;
+  bool moves_live = false;
+  /// If not 0: plans with the same number differ only in the shapes that they choose.
+  std::uint32_t order = 0;
+};
+
+/// A plan, and the node that it is for. In rules, a value of the sort "plan".
+struct Step {
+  NodeId node;
+  std::uint32_t plan;
+};
+
+class Planner {
+ public:
+  /// Gives the layouts that a node, or the one that it is a reordering of, may have.
+  using Layouts = std::function<std::span<const Layout>(NodeId origin)>;
+
+  explicit Planner(TensorEGraph& tensors) : tensors_(tensors) {}
+  void set_layouts(Layouts layouts) { layouts_ = std::move(layouts); }
+
+  /// A step that takes tensor `k` of the node's site by `move`, as nearly as the op allows.
+  ///
+  /// Only a node that is not itself a reordering is reordered: composition brings it every order
+  /// that its tensors have. But any node may change its flags, and weights that have absorbed an
+  /// operand's order may absorb the result's too. A node takes at most Caps::orders steps.
+  std::optional<AttrId> follow(NodeId node, std::size_t k, AttrId move, bool by_flags);
+  /// A step to the next layout that the node may have.
+  std::optional<AttrId> next_layout(NodeId node);
+  /// Notes the new node that a step has led to.
+  void note_built(AttrId step, NodeId node);
+  /// False if it has been asked of this step before.
+  bool take(AttrId step);
+
+  const Step& step(AttrId id) const { return steps_[egraph::index(id)].step; }
+  const Plan& plan(AttrId id) const { return plans_[step(id).plan]; }
+
+  /// Whether a tensor that this many movements lead to may have another.
+  bool has_room(std::size_t movements);
+  /// Past this many e-nodes the caps are tight, so that tangled regions stop growing and plain
+  /// ones still saturate.
+  void set_crowded_at(std::size_t nodes) { crowded_at_ = nodes; }
+
+  /// The names of the caps that have kept something out of the e-graph.
+  const std::set<std::string, std::less<>>& caps_reached() const { return caps_reached_; }
+
+ private:
+  static constexpr std::uint32_t kNoPlan = ~std::uint32_t{0};
+  static constexpr std::uint32_t kNoStep = 0;
+  static constexpr std::size_t kCrowdedOrders = 3;
+  static constexpr std::size_t kCrowdedMovements = 6;
+
+  struct StepRecord {
+    Step step;
+    /// The node's step before this one.
+    std::uint32_t previous;
+    bool taken;
+  };
+
+  std::uint32_t make_plan(SiteId site, std::size_t k, AttrId move, bool by_flags);
+  std::uint32_t intern(const Site& old, Reordering reordering);
+  std::optional<AttrId> admit(NodeId node, std::uint32_t plan);
+  bool is_below(std::size_t held, const char* name, std::size_t cap, std::size_t crowded_cap);
+
+  TensorEGraph& tensors_;
+  Layouts layouts_;
+  std::deque<Plan> plans_;
+  Interner plan_ids_;
+  Interner order_ids_;
+  /// By site, move, tensor and way.
+  boost::unordered_flat_map<std::pair<std::uint64_t, std::uint64_t>, std::uint32_t> cache_;
+  std::vector<StepRecord> steps_{1};
+  /// By NodeId: its latest step.
+  std::vector<std::uint32_t> last_step_;
+  /// By NodeId: whether its weights have absorbed the order of a live operand.
+  std::vector<bool> has_absorbed_;
+  std::size_t crowded_at_ = ~std::size_t{0};
+  std::set<std::string, std::less<>> caps_reached_;
+};
+
+/// Adds the families and functions that rules call (docs/rules.md) to the language of `tensors`.
+void declare_functions(TensorEGraph& tensors, Planner& planner);
+
+}  // namespace untwist::rules

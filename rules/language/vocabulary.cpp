@@ -1,0 +1,328 @@
+#include "rules/language/vocabulary.hpp"
+
+#include <algorithm>
+#include <array>
+#include <memory>
+#include <set>
+
+#include "engine/tensor/attributes.hpp"
+
+namespace untwist::rules {
+namespace {
+
+using egraph::index;
+using egraph::Operator;
+using rewrite::Arguments;
+using rewrite::kAnyArity;
+using rewrite::kBoolType;
+using rewrite::kClassType;
+using rewrite::kIntType;
+using rewrite::kNodeType;
+using rewrite::kOperatorType;
+using rewrite::kStringType;
+using rewrite::Type;
+using RuleValue = rewrite::Value;
+using Result = std::optional<RuleValue>;
+
+/// The standard ops whose count is not the usual one of their kind. Each name is between spaces.
+constexpr auto kCounts = std::to_array<std::pair<std::string_view, OperandCount>>({
+    {" Add Sub Mul Div Pow Mod PRelu And Or Xor BitShift BitwiseAnd BitwiseOr BitwiseXor SwiGLU "
+     "GeGLU StringConcat Equal Greater Less GreaterOrEqual LessOrEqual CastLike MatMul "
+     "GatherElements Compress CenterCropPad ",
+     {2, 2}},
+    {" Max Min Mean Sum ", {1, kAnyArity}},
+    {" Where Scatter ScatterElements InstanceNormalization ", {3, 3}},
+    {" Clip Dropout ", {1, 3}},
+    {" CumSum CumProd TopK Unpack Trilu ", {1, 2}},
+    {" Slice ", {1, 5}},
+    {" LayerNormalization RMSNormalization SimplifiedLayerNormalization ", {2, 3}},
+    {" MatMulInteger ConvInteger ", {2, 4}},
+    {" QLinearMatMul QLinearConv ", {8, 9}},
+    {" BatchNormalization ", {5, 5}},
+});
+
+/// The place of item `k` among `count`, where -1 is the last.
+std::optional<std::size_t> place_of(const Dim& k, std::size_t count) {
+  const auto size = static_cast<std::int64_t>(count);
+  if (!k.is_static() || k.coefficient() < -size || k.coefficient() >= size) return {};
+  return k.coefficient() + (k.coefficient() < 0 ? size : 0);
+}
+
+Result integer(const Dim& size) {
+  return size.is_static() ? Result(RuleValue::integer(size.coefficient())) : std::nullopt;
+}
+
+std::optional<Perm> as_perm(const Shape& list) {
+  Perm perm = static_sizes(list);
+  return is_static(list) && is_permutation(perm) ? std::optional(std::move(perm)) : std::nullopt;
+}
+
+/// A list is interned as a shape is, so it may hold symbolic sizes, and `=` compares ids.
+class Vocabulary {
+ public:
+  explicit Vocabulary(TensorEGraph& tensors) : tensors_(tensors), moves_(tensors.moves()) {
+    const auto parse = [this](const rewrite::Literal& literal) -> std::optional<AttrId> {
+      const auto* numbers = std::get_if<Ints>(&literal);
+      return numbers == nullptr ? std::nullopt : std::optional(list(*numbers).as_attr());
+    };
+    list_ = tensors.language().add_attribute_sort({"list", parse});
+  }
+
+  /// The language's functions share ownership of `self`.
+  static void declare(const std::shared_ptr<Vocabulary>& self) {
+    using V = Vocabulary;
+    using Member = Result (V::*)(Arguments);
+    const auto add = [&](const char* name, std::vector<Type> parameters, Type result, Member member,
+                         std::optional<Type> tail = {}) {
+      const auto call = [self, member](egraph::EGraph&, Arguments a) { return (*self.*member)(a); };
+      self->tensors_.language().add_function({name, std::move(parameters), result, call, tail});
+    };
+    const Type list = self->list_;
+    add("list", {}, list, &V::make_list, kIntType);
+    add("range", {kIntType, kIntType}, list, &V::range);
+    add("join", {}, list, &V::join, list);
+    add("length", {list}, kIntType, &V::length);
+    add("at", {list, kIntType}, kIntType, &V::at);
+    add("pick", {list, list}, list, &V::pick);
+    add("undo", {list}, list, &V::undo);
+
+    add("opset", {}, kIntType, &V::opset);
+    add("rank", {kClassType}, kIntType, &V::rank);
+    add("shape", {kClassType}, list, &V::shape);
+    add("dtype", {kClassType}, kStringType, &V::dtype);
+    add("filled-with", {kClassType, kIntType}, kBoolType, &V::filled_with);
+    add("perm", {self->tensors_.movement_sort()}, list, &V::perm);
+    add("transpose", {kClassType, list}, kClassType, &V::transpose);
+    add("reshape", {kClassType, list}, kClassType, &V::reshape);
+
+    add("axis", {kNodeType}, kIntType, &V::axis);
+    add("axes", {kNodeType}, list, &V::axes);
+    add("with-axis", {kOperatorType, kIntType}, kOperatorType, &V::with_axis);
+    add("with-axes", {kOperatorType, list}, kOperatorType, &V::with_axes);
+    add("int", {kOperatorType, kStringType, kIntType}, kIntType, &V::get_int);
+    add("ints", {kOperatorType, kStringType, list}, list, &V::get_ints);
+    add("text", {kOperatorType, kStringType, kStringType}, kStringType, &V::get_text);
+    add("with-int", {kOperatorType, kStringType, kIntType}, kOperatorType, &V::with);
+    add("with-ints", {kOperatorType, kStringType, list}, kOperatorType, &V::with);
+    add("with-text", {kOperatorType, kStringType, kStringType}, kOperatorType, &V::with);
+  }
+
+ private:
+  static constexpr std::int64_t kLongestRange = 1024;
+
+  // Lists.
+
+  RuleValue list(const Shape& items) { return AttrId{index(moves_.intern(items))}; }
+  RuleValue list(const Ints& numbers) { return list(Shape(numbers.begin(), numbers.end())); }
+  const Shape& items(RuleValue value) const {
+    return moves_.shape(ShapeId{index(value.as_attr())});
+  }
+  RuleValue text(std::string_view content) {
+    return RuleValue::string(*texts_.emplace(content).first);
+  }
+
+  Result make_list(Arguments a) {
+    Ints numbers;
+    for (const RuleValue& number : a) numbers.push_back(number.as_int());
+    return list(numbers);
+  }
+  Result range(Arguments a) {
+    const std::int64_t first = a[0].as_int();
+    const std::int64_t end = a[1].as_int();
+    if (first < -kLongestRange || end > kLongestRange || first > end) return {};
+    return list(count_up(first, end));
+  }
+  Result join(Arguments a) {
+    Shape all;
+    for (const RuleValue& part : a) all.insert(all.end(), items(part).begin(), items(part).end());
+    return list(all);
+  }
+  Result length(Arguments a) { return RuleValue::integer(std::ssize(items(a[0]))); }
+  Result at(Arguments a) {
+    const auto place = place_of(a[1].as_int(), items(a[0]).size());
+    return place ? integer(items(a[0])[*place]) : std::nullopt;
+  }
+  Result pick(Arguments a) {
+    Shape picked;
+    for (const Dim& k : items(a[1])) {
+      const auto place = place_of(k, items(a[0]).size());
+      if (!place) return {};
+      picked.push_back(items(a[0])[*place]);
+    }
+    return list(picked);
+  }
+  Result undo(Arguments a) {
+    const auto perm = as_perm(items(a[0]));
+    return perm ? Result(list(inverted(*perm))) : std::nullopt;
+  }
+
+  // Tensors.
+
+  ShapeId shape_of(RuleValue tensor) const { return tensors_.facts(tensor.as_class()).shape; }
+  bool can_move(ShapeId id) const { return id != kNoShape && is_movable(moves_.shape(id)); }
+  Result moved(RuleValue tensor, AttrId move) {
+    if (moves_.is_identity(move)) return tensor;
+    return tensors_.graph().add({tensors_.ops().permute, move}, {tensor.as_class()}).id;
+  }
+
+  Result opset(Arguments) {
+    return RuleValue::integer(opset_version(tensors_.dialect().opsets, ""));
+  }
+  Result shape(Arguments a) {
+    return shape_of(a[0]) == kNoShape ? std::nullopt : Result(AttrId{index(shape_of(a[0]))});
+  }
+  Result rank(Arguments a) {
+    const Result sizes = shape(a);
+    return sizes ? length({&*sizes, 1}) : std::nullopt;
+  }
+  Result dtype(Arguments a) {
+    const DType type = tensors_.facts(a[0].as_class()).dtype;
+    return type == DType::unknown ? std::nullopt : Result(text(dtype_name(type)));
+  }
+  Result filled_with(Arguments a) {
+    const TensorPtr data = tensors_.stored_data(a[0].as_class());
+    if (!data || (!is_float(data->dtype) && !is_integer(data->dtype))) {
+      return RuleValue::boolean(false);
+    }
+    const auto wanted = static_cast<double>(a[1].as_int());
+    return RuleValue::boolean(std::ranges::count(to_doubles(*data), wanted) == data->size());
+  }
+  Result perm(Arguments a) {
+    const Move& move = moves_[a[0].as_attr()];
+    if (moves_.is_literal(a[0].as_attr())) {
+      return move.literal.empty() ? std::nullopt : Result(list(move.literal));
+    }
+    const auto order = whole_axes(move.shuffle, moves_.shape(move.from), moves_.shape(move.to));
+    return order ? Result(list(*order)) : std::nullopt;
+  }
+  Result transpose(Arguments a) {
+    const ShapeId from = shape_of(a[0]);
+    const auto order = as_perm(items(a[1]));
+    if (!can_move(from) || !order || order->size() != moves_.shape(from).size()) return {};
+    return moved(a[0], moves_.transpose(from, *order));
+  }
+  Result reshape(Arguments a) {
+    const ShapeId from = shape_of(a[0]);
+    if (!can_move(from)) return {};
+    const Dim count = *element_count(moves_.shape(from));
+    Shape to = items(a[1]);
+    const auto rest = std::ranges::find(to, Dim(-1));
+    if (rest != to.end()) *rest = 1;
+    const auto given = element_count(to);
+    if (!given || std::ranges::any_of(to, [](auto& size) { return size.coefficient() < 1; })) {
+      return {};
+    }
+    if (rest != to.end()) *rest = count.over(*given).value_or(0);
+    if (element_count(to) != count) return {};
+    return moved(a[0], moves_.intern(from, {}, moves_.intern(to)));
+  }
+
+  // Attributes. They speak of the axes of the standard op, so a node in another layout has none to
+  // read or to set.
+
+  std::optional<Operation> operation(RuleValue head) const {
+    if (tensors_.row_of(head.as_operator().op) == nullptr) return {};
+    Operation found = tensors_.operation_of(head.as_operator());
+    if (!found.node.layout.is_standard() || found.instance != 0) return {};
+    return found;
+  }
+
+  Result axes(Arguments a) {
+    const SiteId id = tensors_.site_of(a[0].as_node());
+    if (id == kNoSite) return {};
+    const Site& site = tensors_.site(id);
+    if (!site.axes || !site.operation.node.layout.is_standard()) return {};
+    return list(*site.axes);
+  }
+  Result axis(Arguments a) {
+    const Result all = axes(a);
+    return all && items(*all).size() == 1 ? integer(items(*all)[0]) : std::nullopt;
+  }
+  Result with_axis(Arguments a) { return with_axes({{a[0], list(Ints{a[1].as_int()})}}); }
+  Result with_axes(Arguments a) {
+    auto changed = operation(a[0]);
+    Shape wanted = items(a[1]);
+    // No axes would mean all of them.
+    if (!changed || wanted.empty() || !is_static(wanted)) return {};
+    const OpRow& row = *tensors_.row_of(a[0].as_operator().op);
+    if (row.axes.attribute.empty() && row.axes.input < 0) return {};
+    if (row.kind == OpKind::trailing || row.kind == OpKind::trailing_fixed) {
+      if (static_sizes(wanted) != count_up(-std::ssize(wanted), 0)) return {};
+      wanted.resize(1);
+    }
+    if (row.axes.scalar && wanted.size() != 1) return {};
+    changed->set(row.axes, std::move(wanted));
+    return tensors_.head_of(*changed);
+  }
+
+  /// The attribute that a[1] names, or a[2] if there is none. Nothing if it is of another kind.
+  template <class T, class Wrap>
+  Result get(Arguments a, Wrap wrap) {
+    const auto found = operation(a[0]);
+    if (!found) return {};
+    if (found->node.find(a[1].as_string()) == nullptr) return a[2];
+    const T* value = found->node.get<T>(a[1].as_string());
+    return value == nullptr ? std::nullopt : Result(wrap(*value));
+  }
+  Result get_int(Arguments a) { return get<std::int64_t>(a, RuleValue::integer); }
+  Result get_ints(Arguments a) {
+    return get<Ints>(a, [this](const Ints& numbers) { return list(numbers); });
+  }
+  Result get_text(Arguments a) {
+    return get<std::string>(a, [this](const std::string& content) { return text(content); });
+  }
+  Result with(Arguments a) {
+    auto changed = operation(a[0]);
+    if (!changed) return {};
+    if (a[2].kind() == rewrite::Kind::Int) {
+      changed->node.set(a[1].as_string(), a[2].as_int());
+    } else if (a[2].kind() == rewrite::Kind::String) {
+      changed->node.set(a[1].as_string(), std::string(a[2].as_string()));
+    } else if (is_static(items(a[2]))) {
+      changed->node.set(a[1].as_string(), static_sizes(items(a[2])));
+    } else {
+      return {};
+    }
+    return tensors_.head_of(*changed);
+  }
+
+  TensorEGraph& tensors_;
+  Moves& moves_;
+  Type list_;
+  /// A rule's string only points at its text.
+  std::set<std::string> texts_;
+};
+
+}  // namespace
+
+OperandCount operand_count(const OpRow& row) {
+  using enum OpKind;
+  if (row.kind == wall) return {};
+  if (row.kind == expand && row.extents.input == 0) return {0, 1};
+  if (!row.domain.empty()) return {1};
+  const std::string word = " " + row.name + " ";
+  for (const auto& [names, count] : kCounts) {
+    if (names.find(word) != std::string_view::npos) return count;
+  }
+  switch (row.kind) {
+    case concat: return {1};
+    case pad: return {1, 4};
+    case gather: return {2, 2};
+    case view:
+    case split:
+    case tile:
+    case expand:
+    case reduce: return {1, 2};
+    case quantize:
+    case gemm:
+    case conv:
+    case conv_transpose: return {2, 3};
+    default: return {1, 1};
+  }
+}
+
+void declare_vocabulary(TensorEGraph& tensors) {
+  Vocabulary::declare(std::make_shared<Vocabulary>(tensors));
+}
+
+}  // namespace untwist::rules

@@ -1,0 +1,86 @@
+// Running an op in another order. Given an order that exists for one of its tensors, these work out
+// the op that runs in it, and how each other tensor must move to match.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <vector>
+
+#include "engine/tensor/movement.hpp"
+#include "rules/language/site.hpp"
+
+namespace untwist::rules {
+
+/// The forms of an op that the target can run, or gains by.
+struct Features {
+  std::size_t max_rank = 8;
+  /// Gemm exists, with transA and transB.
+  bool gemm_flags = true;
+  /// Float weights of up to this many bytes may multiply from the left.
+  double left_weights = 0;
+  /// Float weights of up to this many bytes may be held head by head.
+  double per_head_weights = 0;
+  /// A convolution or pool may run with its spatial axes in another order.
+  bool swap_spatial = true;
+  /// Concat and Split may work on the outer factor of an axis.
+  bool interleave = true;
+};
+
+struct Dialect {
+  const OpTable& table;
+  const std::vector<Opset>& opsets;
+  Features features;
+  /// Whether a permute may cross an op. Empty: any that the table describes.
+  std::function<bool(const OpRow&)> crossable;
+
+  const OpRow* row(const std::string& domain, const std::string& op) const {
+    return table.find(domain, op, opset_version(opsets, domain));
+  }
+};
+
+/// An order that exists for one tensor of a site.
+struct Trigger {
+  /// An index into Site::types.
+  std::size_t tensor;
+  /// From the tensor as the site has it, to that order.
+  Shuffle shuffle;
+  std::span<const Dim> shape;
+};
+
+struct Reordering {
+  Site site;
+  /// For each tensor of the old site: from its old order to its new one.
+  std::vector<Shuffle> shuffles;
+  /// The first two operands change places: `site` has them in their new places.
+  bool swaps = false;
+  /// Axes were cut into factors, so other shapes would do as well as those in `site`.
+  bool factored = false;
+  /// The op's new bodies, if it has any.
+  std::vector<Body> bodies;
+};
+
+/// Each gives nothing if the op cannot follow the trigger, or would not change by it.
+using Reorder = std::optional<Reordering> (*)(const Site&, const Trigger&, const Dialect&);
+
+/// For ops whose axes may stand anywhere once their attributes are renumbered.
+std::optional<Reordering> reorder_axes(const Site&, const Trigger&, const Dialect&);
+/// For ops whose axes have fixed places: only the order within an axis can change, into the
+/// weights, and that of the spatial axes.
+std::optional<Reordering> reorder_within(const Site&, const Trigger&, const Dialect&);
+/// For batched matrix products.
+std::optional<Reordering> reorder_product(const Site&, const Trigger&, const Dialect&);
+/// For a product of two matrices, where the trigger transposes one: gives a Gemm.
+std::optional<Reordering> reorder_flags(const Site&, const Trigger&, const Dialect&);
+
+/// For If, Loop and Scan: each state, capture and result of the trigger's shape takes its order.
+/// Wraps `bodies` in the Transposes that make up for it, for the optimiser to remove.
+std::optional<Reordering> reorder_bodies(const Site&, const Trigger&, std::vector<Body>& bodies);
+
+/// For Loop and Scan: the first permutation that the body applies to an operand, or to a tensor of
+/// the same shape that it computes from it.
+std::optional<Perm> first_inside(const Site&, std::size_t operand, const std::vector<Body>& bodies);
+
+/// The same op in another layout.
+Reordering relayout(const Site& site, const Layout& layout);
+
+}  // namespace untwist::rules

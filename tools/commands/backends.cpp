@@ -1,0 +1,132 @@
+// untwist backends: lists the shipped backends, or describes one.
+#include <fmt/core.h>
+
+#include <array>
+#include <cstdio>
+
+#include "backends/spec/backend.hpp"
+#include "engine/support/error.hpp"
+#include "tools/commands/command.hpp"
+
+namespace untwist::cli {
+namespace {
+
+using Phrases = std::vector<std::string>;
+
+template <class Item, class Spell>
+std::string join(const std::vector<Item>& items, const Spell& spell) {
+  std::string text;
+  for (const Item& item : items) text += fmt::format("{}{}", text.empty() ? "" : ", ", spell(item));
+  return text;
+}
+
+template <class Item>
+std::string join(const std::vector<Item>& items) {
+  return join(items, [](const Item& item) { return item; });
+}
+
+std::string spell(const OpSet& ops) {
+  if (ops.names.empty()) return "none";
+  return ops.contains({}, "*") ? "all ops" : join(ops.names);
+}
+
+std::string summary(const LayoutRule& rule) {
+  Phrases parts{rule.activations};
+  if (!rule.weights.empty()) {
+    parts.push_back((rule.runtime_weights ? "weights " : "stored weights ") + rule.weights);
+  }
+  if (!rule.depthwise_weights.empty()) parts.push_back("depthwise " + rule.depthwise_weights);
+  if (!rule.ranks.empty()) parts.push_back("at rank " + join(rule.ranks));
+  if (!rule.axes.empty()) parts.push_back("along axes " + join(rule.axes));
+  if (rule.price != 0) parts.push_back(fmt::format("price {}", rule.price));
+  return join(parts);
+}
+
+std::string summary(const Limit& limit) {
+  constexpr std::array kBroadcasts{"", "no broadcast", "operands of equal rank",
+                                   "one operand may broadcast",
+                                   "only a vector along the last axis may broadcast"};
+  Phrases parts;
+  const auto bound = [&](const char* what, const std::optional<std::int64_t>& number) {
+    if (number) parts.push_back(fmt::format("{} {}", what, *number));
+  };
+  bound("rank at least", limit.min_rank);
+  bound("rank at most", limit.max_rank);
+  bound("elements at most", limit.max_elements);
+  bound("each size at most", limit.max_size);
+  bound("batch at most", limit.max_batch);
+  bound("a result's last size at least", limit.min_last_size);
+  bound("extents before, along and after its axes at most", limit.max_extent);
+  bound("products of rank - 2 sizes at most", limit.max_product);
+  if (!limit.dtypes.empty()) parts.push_back(join(limit.dtypes, dtype_name));
+  if (!limit.axes.empty()) parts.push_back("only along axes " + join(limit.axes));
+  if (limit.broadcast != Broadcast::any) {
+    parts.emplace_back(kBroadcasts[static_cast<std::size_t>(limit.broadcast)]);
+  }
+  if (limit.price) return fmt::format("{}; else it costs {} permutes", join(parts), *limit.price);
+  return join(parts) + (limit.hard ? "; else an error" : "; else left to the host");
+}
+
+void print_permutes(const Backend& backend) {
+  const auto name = [](const PermuteOp& op) { return qualified_name(op.domain, op.op); };
+  fmt::print("\nPermutes\n  read: Transpose{}{}\n", backend.permutes.empty() ? "" : ", ",
+             join(backend.permutes, name));
+  Phrases written;
+  for (const std::size_t index : backend.emitted) {
+    const PermuteOp& op = backend.permutes[index];
+    written.push_back(name(op) + (op.dtypes.empty() ? "" : " for " + join(op.dtypes, dtype_name)));
+  }
+  written.emplace_back(written.empty() ? "Transpose" : "else Transpose");
+  fmt::print("  written: {}\n  cost: {}\n", join(written), backend.permute_cost);
+}
+
+void describe(const Backend& backend) {
+  fmt::print("{}: {}\n\nLayouts (calls are in the domain {})\n", backend.name,
+             backend.description.empty() ? "no description" : backend.description,
+             backend.domain());
+  for (const LayoutRule& rule : backend.layouts) {
+    fmt::print("  {}: {}\n    for {}\n", rule.name, summary(rule), spell(rule.ops));
+  }
+  if (backend.layouts.empty()) fmt::print("  every op runs in its standard order\n");
+  print_permutes(backend);
+  fmt::print("\nLimits\n{}", backend.limits.empty() ? "  none\n" : "");
+  for (const Limit& limit : backend.limits) {
+    fmt::print("  {}: {}\n    for {}{}\n", limit.name, summary(limit), spell(limit.ops),
+               limit.except.names.empty() ? "" : " except " + spell(limit.except));
+  }
+  fmt::print("\nOps\n  known: {}\n  uncrossable: {}\n  last_axis: {}\n\nOptions\n",
+             spell(backend.known), spell(backend.uncrossable), spell(backend.last_axis));
+  for (const auto& [name, value] : backend.options) fmt::print("  {} = {}\n", name, value);
+}
+
+void print_file(const std::string& name) {
+  for (const EmbeddedFile& file : backend_files()) {
+    if (file.name == name + ".toml") return fmt::print("{}", file.text);
+  }
+  throw UsageError("--toml needs the name of a shipped backend: " + join(shipped_backends()));
+}
+
+int run_backends(const Arguments& arguments) {
+  if (arguments.has("--toml")) {
+    print_file(arguments.text("BACKEND"));
+  } else if (arguments.has("BACKEND")) {
+    describe(Backend::load(arguments.text("BACKEND")));
+  } else {
+    for (const std::string& name : shipped_backends()) {
+      fmt::print("{:<10} {}\n", name, Backend::load(name).description);
+    }
+  }
+  return kSuccess;
+}
+
+}  // namespace
+
+Command backends_command() {
+  return {"backends",
+          "List the shipped backends, or check and describe one",
+          {{"BACKEND", "", "A shipped backend's name, or a backend file"},
+           {"--toml", "", "Print a shipped backend's file, to start your own from"}},
+          run_backends};
+}
+
+}  // namespace untwist::cli

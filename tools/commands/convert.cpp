@@ -1,0 +1,55 @@
+// The commands that only read and write a model.
+#include <cstdio>
+
+#include "engine/formats/model_file.hpp"
+#include "engine/formats/text/text.hpp"
+#include "engine/support/error.hpp"
+#include "engine/tensor/inference/infer.hpp"
+#include "tools/commands/command.hpp"
+
+namespace untwist::cli {
+namespace {
+
+/// A model that can never run keeps its declared types: printing it is how one finds the fault.
+Model load_typed(const std::string& path) {
+  Model declared = load_model(path);
+  try {
+    Model inferred = declared;
+    infer_types(inferred, OpTable::standard());
+    return inferred;
+  } catch (const InputError& error) {
+    std::fprintf(stderr, "untwist: warning: the model cannot run: %s\n", error.what());
+    return declared;
+  }
+}
+
+}  // namespace
+
+Command print_command() {
+  return {"print",
+          "Print a model as text, with the shapes that inference finds",
+          {{"MODEL", "", "An ONNX model or a text graph", true}},
+          [](const Arguments& arguments) {
+            OutputFiles files;
+            files.add("/dev/stdout", print_text_graph(load_typed(arguments.text("MODEL"))));
+            files.commit();
+            return kSuccess;
+          }};
+}
+
+Command convert_command() {
+  return {"convert",
+          "Write a model as ONNX, or as text if the output ends in .utg",
+          {{"MODEL", "", "An ONNX model or a text graph", true},
+           {"-o,--output", "FILE", "Where to write it", true}},
+          [](const Arguments& arguments) {
+            const Model model = load_typed(arguments.text("MODEL"));
+            OutputFiles files;
+            protect_input(model, arguments.text("MODEL"), arguments.text("--output"), files);
+            stage_model(model, arguments.text("--output"), files);
+            files.commit();
+            return kSuccess;
+          }};
+}
+
+}  // namespace untwist::cli

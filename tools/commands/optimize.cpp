@@ -1,0 +1,115 @@
+// untwist optimize
+#include "library/optimizer/optimize.hpp"
+
+#include <fmt/core.h>
+#include <unistd.h>
+
+#include <chrono>
+#include <cstdlib>
+
+#include "engine/formats/files/input_file.hpp"
+#include "engine/formats/model_file.hpp"
+#include "tools/commands/optimize_options.hpp"
+#include "tools/view/pictures.hpp"
+
+namespace untwist::cli {
+namespace {
+
+using Clock = std::chrono::steady_clock;
+
+double seconds_since(Clock::time_point start) {
+  return std::chrono::duration<double>(Clock::now() - start).count();
+}
+
+/// A line on the terminal that shows once a run has passed a second, and is wiped at its end.
+class ProgressLine {
+ public:
+  explicit ProgressLine(Clock::time_point start) : start_(start) {}
+  ProgressLine(const ProgressLine&) = delete;
+  ProgressLine& operator=(const ProgressLine&) = delete;
+  ~ProgressLine() {
+    if (shown_) std::fputs("\r\033[K", stderr);
+  }
+
+  void show(std::size_t nodes) {
+    const double seconds = seconds_since(start_);
+    if (seconds < 1) return;
+    shown_ = true;
+    fmt::print(stderr, "\r\033[Ksearching: {} e-nodes, {:.0f} s", nodes, seconds);
+  }
+
+ private:
+  Clock::time_point start_;
+  bool shown_ = false;
+};
+
+void print_conflicts(const Report& report) {
+  for (const Remaining& each : report.remaining) {
+    fmt::print("{:>10}  {}: between {} and {}\n", format_bytes(each.bytes), each.type,
+               each.producer, each.consumer);
+  }
+}
+
+void print_profile(const Report& report) {
+  fmt::print("{:24}{:>12}{:>12}{:>10}\n", "rule", "matches", "new nodes", "ms");
+  for (const RuleReport& rule : report.rules) {
+    fmt::print("{:24}{:12}{:12}{:10.2f}\n", rule.name, rule.matches, rule.new_nodes,
+               rule.seconds * 1000);
+  }
+}
+
+int run_optimize(const Arguments& arguments) {
+  const auto start = Clock::now();
+  const Backend backend = Backend::load(backend_name(arguments));
+  Options options = optimize_options(arguments);
+  options.plain_domain = arguments.text("--plain-domain");
+  options.time_rules = arguments.has("--profile") || arguments.has("--html");
+  Model model = load_model(arguments.text("MODEL"));
+  Pictures pictures(arguments);
+  Report report;
+  {
+    ProgressLine progress(start);
+    if (isatty(STDERR_FILENO) != 0) options.progress = [&](std::size_t n) { progress.show(n); };
+    report = optimize(model, backend, options, pictures.watcher());
+  }
+  OutputFiles files;
+  protect_input(model, arguments.text("MODEL"), arguments.text("--output"), files);
+  if (arguments.has("--output")) stage_model(model, arguments.text("--output"), files);
+  report.seconds = seconds_since(start);
+  if (arguments.has("--report")) files.add(arguments.text("--report"), to_json(report));
+  pictures.stage(report, files);
+  files.commit();
+
+  // What is printed must not run on into a file that went to standard output.
+  for (const char* flag : {"--output", "--report", "--html", "--dot", "--egraph-json"}) {
+    const std::string path = arguments.text(flag);
+    if (path != "/dev/null" && same_file(path, "/dev/stdout")) dup2(STDERR_FILENO, STDOUT_FILENO);
+  }
+  if (!arguments.has("--quiet")) fmt::print("{}", summary(report));
+  if (arguments.has("--why")) print_conflicts(report);
+  if (arguments.has("--profile")) print_profile(report);
+  std::exit(kSuccess);  // Returning would free the model piece by piece.
+}
+
+}  // namespace
+
+Command optimize_command() {
+  return {
+      "optimize", "Take the transposes out of a model",
+      with_optimize_options({
+          {"MODEL", "", "An ONNX model or a text graph", true},
+          {"-o,--output", "FILE", "Where to write the result; without it, only report"},
+          backend_option(),
+          {"--report", "FILE", "Write the report as JSON"},
+          {"--html", "FILE", "Write a page that draws the graphs and the e-graph"},
+          {"--dot", "FILE", "Write the graph before and after, for Graphviz"},
+          {"--egraph-json", "FILE", "Write the final e-graph in egraph-serialize's JSON"},
+          {"--why", "", "For each transpose left, name the two ops that conflict"},
+          {"--profile", "", "Show each rule's matches, new nodes and time"},
+          {"-q,--quiet", "", "Print no summary"},
+          {"--plain-domain", "DOMAIN", "Write calls as plain nodes in this domain, with no bodies"},
+      }),
+      run_optimize};
+}
+
+}  // namespace untwist::cli

@@ -1,0 +1,173 @@
+#include "tools/view/pictures.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <filesystem>
+
+#include "engine/formats/egraph_json.hpp"
+#include "tools/view/labels.hpp"
+
+namespace untwist {
+/// The files of tools/view/page, the HTML first.
+std::span<const EmbeddedFile> page_files();
+}  // namespace untwist
+
+namespace untwist::cli {
+namespace {
+
+using egraph::index;
+using rules::NodeId;
+
+/// The page draws an e-graph up to these, and charts its size for longer.
+constexpr std::size_t kDrawnNodes = 400;
+constexpr std::size_t kDrawnIterations = 100;
+constexpr std::size_t kChartedIterations = 2000;
+
+/// A JSON string. Bytes that are not UTF-8 pass, and the browser replaces them.
+std::string quote(std::string_view text) {
+  std::string json = "\"";
+  for (const char c : text) {
+    const bool plain = static_cast<unsigned char>(c) >= ' ' && c != '"' && c != '\\';
+    json += plain ? std::string(1, c) : fmt::format("\\u{:04x}", static_cast<int>(c));
+  }
+  return json + '"';
+}
+
+/// A JSON array of `json(item)`.
+template <class Items, class Json = std::identity>
+std::string array(const Items& items, Json json = {}) {
+  std::string text;
+  for (const auto& item : items) text += fmt::format("{}{}", text.empty() ? "" : ",", json(item));
+  return "[" + text + "]";
+}
+
+std::string box_json(const Box& box) {
+  constexpr std::array kKinds{"input", "output", "op", "transpose"};
+  std::string json = fmt::format(
+      R"({{"kind":"{}","label":{},"name":{},"tensor":{},"type":{},"attributes":{},"scope":{},)"
+      R"("part":{},"reads":{},"constants":{},"isConstant":{})",
+      kKinds[static_cast<int>(box.kind)], quote(box.label), quote(box.name), quote(box.tensor),
+      quote(box.type), quote(box.attributes), quote(box.scope), box.part, array(box.reads),
+      array(box.constants, quote), box.is_constant);
+  if (box.kind == Box::Kind::transpose) {
+    json += fmt::format(R"(,"perm":"{}","bytes":{},"size":"{}")", list_label(box.perm),
+                        std::min(box.bytes, 1e300), format_bytes(box.bytes));
+  }
+  if (box.reason != nullptr) {
+    json += fmt::format(R"(,"reason":{{"type":{},"producer":{},"consumer":{}}})",
+                        quote(box.reason->type), quote(box.reason->producer),
+                        quote(box.reason->consumer));
+  }
+  return json + "}\n";
+}
+
+/// The live nodes, oldest first. Those from `first_new` on are marked.
+std::string enodes_json(GraphOptimizer& optimizer, std::size_t first_new) {
+  const rules::TensorEGraph& tensors = optimizer.tensors();
+  const egraph::EGraph& graph = tensors.graph();
+  return array(graph.nodes(), [&](NodeId node) {
+    auto [text, closing] = enode_label(tensors, optimizer.graph(), node);
+    for (const rules::ClassId child : graph.children(node)) {
+      text += fmt::format(" c{}", index(child));
+    }
+    return fmt::format(
+        R"({{"id":{},"class":{},"type":{},"text":{},"reads":{},"isPermute":{},"isNew":{}}})",
+        index(node), index(graph.class_of(node)),
+        quote(rules::to_string(tensors.type(graph.class_of(node)), tensors.symbols())),
+        quote(text + closing), array(graph.children(node), index<rules::ClassId>),
+        graph.op(node) == tensors.ops().permute, index(node) >= first_new);
+  });
+}
+
+/// egraph-serialize has one number for a cost. That is the objective's first measure here, and a
+/// fault costs more than all the nodes together.
+std::string serialize_egraph(GraphOptimizer& optimizer) {
+  const Selection selection = optimizer.select();
+  NamedProblem named{selection.problem()};
+  double fault = 1;
+  for (const auto& node : named.problem.nodes) fault += node.cost[kFirstMeasure];
+  for (std::uint32_t k = 0; k < named.problem.nodes.size(); ++k) {
+    extract::Cost& cost = named.problem.nodes[k].cost;
+    cost = {cost[kFaults] * fault + cost[kFirstMeasure]};
+    std::string op = "link";
+    if (const NodeId node = selection.node(k); node != egraph::kNoNode) {
+      const auto [opening, closing] = enode_label(optimizer.tensors(), optimizer.graph(), node);
+      op = opening + closing;
+      if (!closing.empty()) op = op.substr(1, op.size() - 2);
+    }
+    named.ops.push_back(std::move(op));
+  }
+  return write_egraph_json(named);
+}
+
+}  // namespace
+
+Watcher Pictures::watcher() {
+  Watcher watcher;
+  const bool html = arguments_.has("--html");
+  if (html || arguments_.has("--dot")) {
+    watcher.lowered = [this](const Model& model) { before_ = draw(model); };
+    watcher.optimized = [this](const Model& model) { after_ = draw(model); };
+  }
+  if (html) watcher.iteration = [this](GraphOptimizer& each) { return note_iteration(each); };
+  watcher.extracted = [this, html](GraphOptimizer& optimizer) {
+    if (arguments_.has("--egraph-json")) egraph_json_ = serialize_egraph(optimizer);
+    if (!html) return;
+    for (const NodeId node : optimizer.choice()) {
+      if (node != egraph::kNoNode) chosen_.push_back(std::to_string(index(node)));
+    }
+  };
+  return watcher;
+}
+
+bool Pictures::note_iteration(GraphOptimizer& optimizer) {
+  const egraph::EGraph& graph = optimizer.tensors().graph();
+  const rewrite::Runner& runner = optimizer.runner();
+  std::vector<std::string> fired;
+  for (std::size_t k = 0; k < profile_.size(); ++k) {
+    const std::uint64_t merges = runner.profile()[k].merges - profile_[k].merges;
+    if (merges > 0) fired.push_back(fmt::format("[{},{}]", quote(runner.rules()[k].name), merges));
+  }
+  drawing_ =
+      drawing_ && graph.node_count() <= kDrawnNodes && iterations_.size() <= kDrawnIterations;
+  const std::size_t first_new = iterations_.empty() ? graph.node_id_count() : node_ids_;
+  iterations_.push_back(fmt::format(R"({{"nodes":{},"classes":{},"fired":{},"enodes":{}}})",
+                                    graph.node_count(), graph.class_count(), array(fired),
+                                    drawing_ ? enodes_json(optimizer, first_new) : "null"));
+  node_ids_ = graph.node_id_count();
+  profile_.assign(runner.profile().begin(), runner.profile().end());
+  return iterations_.size() <= kChartedIterations;
+}
+
+std::string Pictures::page(const Report& report) const {
+  const std::string json =
+      fmt::format(R"({{"model":{},"sizes":["{}","{}"],"report":{},"before":{},"after":{},)"
+                  R"("iterations":{},"chosen":{},"drawnNodes":{},"drawnIterations":{}}})",
+                  quote(std::filesystem::path(arguments_.text("MODEL")).filename().string()),
+                  format_bytes(report.before.bytes), format_bytes(report.after.bytes),
+                  to_json(report), array(before_.boxes, box_json), array(after_.boxes, box_json),
+                  array(iterations_), array(chosen_), kDrawnNodes, kDrawnIterations);
+  std::string html(page_files().front().text);
+  const auto fill = [&](std::string_view name, std::string_view text) {
+    const std::string slot = fmt::format("{{{{{}}}}}", name);
+    html.replace(html.find(slot), slot.size(), text);
+  };
+  for (const EmbeddedFile& file : page_files().subspan(1)) fill(file.name, file.text);
+  // Only "<" can end a script element, and JSON has it only in strings. The data goes in last, so
+  // that nothing in it is taken for a slot.
+  std::string data;
+  for (const char& c : json)
+    data += c == '<' ? std::string_view("\\u003c") : std::string_view(&c, 1);
+  fill("data", data);
+  return html;
+}
+
+void Pictures::stage(const Report& report, OutputFiles& files) {
+  give_reasons(after_, report);
+  if (arguments_.has("--html")) files.add(arguments_.text("--html"), page(report));
+  if (arguments_.has("--dot")) files.add(arguments_.text("--dot"), to_dot(before_, after_));
+  if (arguments_.has("--egraph-json")) files.add(arguments_.text("--egraph-json"), egraph_json_);
+}
+
+}  // namespace untwist::cli
