@@ -2,6 +2,8 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
+
 #include "engine/support/error.hpp"
 
 namespace untwist::python {
@@ -48,9 +50,10 @@ std::vector<ValueId> LoweredGraph::add_op(LoweredOp op) {
             .name = std::move(op.name),
             .inputs = std::move(op.operands),
             .attributes = std::move(op.attributes)};
+  const std::string fresh =
+      op.row.empty() ? op.like : fmt::format("{}_{}", op.like, op_names_.size());
+  node.op = op_names_.try_emplace({op.op, op.like, op.row}, fresh).first->second;
   if (!op.row.empty()) {
-    const std::string fresh = fmt::format("{}_{}", op.like, op_names_.size());
-    node.op = op_names_.try_emplace({op.like, op.row}, fresh).first->second;
     node.domain = kDomain;
     node.set("to", static_cast<std::int64_t>(op.results.at(0).dtype));
   }
@@ -74,10 +77,12 @@ std::vector<ValueId> LoweredGraph::append(Node node, std::vector<TensorType> res
 Backend LoweredGraph::adapted(Backend backend) const {
   std::string rows = fmt::format("version 1\ndomain {}\nView : view\n", kDomain);
   for (const auto& [key, name] : op_names_) {
-    rows += fmt::format("{} : {}\n", name, key.second);
+    const auto& [op, like, row] = key;
+    if (!row.empty()) rows += fmt::format("{} : {}\n", name, row);
     for (Limit& limit : backend.limits) {
       for (OpSet* ops : {&limit.ops, &limit.except}) {
-        if (ops->contains("", key.first)) ops->names.push_back(qualified_name(kDomain, name));
+        if (!ops->contains("", like) && std::ranges::count(ops->names, op) == 0) continue;
+        ops->names.push_back(qualified_name(row.empty() ? "" : kDomain, name));
       }
     }
   }

@@ -2,6 +2,7 @@
 // its own row of the op table, so a dialect's ops need not be ONNX's.
 #pragma once
 
+#include <array>
 #include <map>
 #include <string>
 #include <utility>
@@ -13,7 +14,9 @@ namespace untwist::python {
 
 struct LoweredOp {
   std::string name;
-  /// The standard op whose limits hold for it.
+  /// As a limit names it: "aten::flip".
+  std::string op;
+  /// A standard op whose limits hold for it too.
   std::string like;
   /// What follows the colon in a row of the op table. Empty if the op is `like` itself.
   std::string row;
@@ -49,8 +52,8 @@ class LoweredGraph {
   Backend adapted(Backend backend) const;
 
   Model model_;
-  /// The name given to each pair of a standard op and a row.
-  std::map<std::pair<std::string, std::string>, std::string> op_names_;
+  /// The name that the engine knows an op by, for each `op`, `like` and `row`.
+  std::map<std::array<std::string, 3>, std::string> op_names_;
   std::map<ValueId, std::size_t> output_places_;
 };
 

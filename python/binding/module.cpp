@@ -171,12 +171,13 @@ ValueId add_constant(LoweredGraph& graph, const std::string& dtype, Ints dims,
              .owner = std::make_shared<Memory>(memory)}));
 }
 
-std::vector<ValueId> add_op(LoweredGraph& graph, std::string name, std::string like,
-                            std::string row, std::vector<ValueId> operands,
+std::vector<ValueId> add_op(LoweredGraph& graph, std::string name, std::string own,
+                            std::string like, std::string row, std::vector<ValueId> operands,
                             const std::map<std::string, Numbers>& attributes,
                             const std::string& dtype,
                             const std::vector<std::vector<Numbers>>& shapes) {
-  LoweredOp op{std::move(name), std::move(like), std::move(row), std::move(operands)};
+  LoweredOp op{std::move(name), std::move(own), std::move(like), std::move(row),
+               std::move(operands)};
   for (const auto& [key, numbers] : attributes) {
     std::visit([&, &name = key](const auto& value) { op.attributes.push_back({name, value}); },
                numbers);
@@ -231,8 +232,8 @@ void bind_graph(nb::module_& module) {
              return graph.add_reshape(operand,
                                       *to_type(graph, dtype_of(graph, operand), dims).shape);
            })
-      .def("add_op", add_op, "name"_a, "like"_a, "row"_a, "operands"_a, "attributes"_a, "dtype"_a,
-           "shapes"_a)
+      .def("add_op", add_op, "name"_a, "op"_a, "like"_a, "row"_a, "operands"_a, "attributes"_a,
+           "dtype"_a, "shapes"_a)
       .def("add_output", &LoweredGraph::add_output)
       .def(
           "optimize",

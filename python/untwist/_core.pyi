@@ -71,6 +71,7 @@ class Graph:
     def add_op(
         self,
         name: str,
+        op: str,
         like: str,
         row: str,
         operands: Sequence[int],

@@ -23,6 +23,18 @@ class Function(torch.nn.Module):
         return self.function(*inputs, **dict(self.named_parameters()))
 
 
+@torch.library.custom_op("demo::strides_of", mutates_args=())
+def strides_of(x: torch.Tensor) -> torch.Tensor:
+    """The operand plus a number made of its strides, so that other strides give other values."""
+    axes = enumerate(zip(x.shape, x.stride(), strict=True), 1)
+    return x.contiguous() + sum(k * stride for k, (size, stride) in axes if size > 1) % 13
+
+
+@strides_of.register_fake
+def _(x):
+    return x.new_empty(x.shape)
+
+
 def export(module, inputs, dialect, **options):
     program = torch.export.export(module, inputs, **options)
     if dialect == "edge":
@@ -37,7 +49,7 @@ def calls(program, *words):
 
 
 def permutes(program):
-    return calls(program, "permute", "transpose", "twirl")
+    return calls(program, "permute.", "permute_copy", "transpose", "twirl")
 
 
 class Checked(torch.fx.Interpreter):

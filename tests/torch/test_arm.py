@@ -8,6 +8,7 @@ import pytest
 import torch
 import untwist
 from executorch.backends.arm import _passes
+from programs import Function
 from torch import nn
 from untwist.executorch import arm_pipeline
 
@@ -45,6 +46,16 @@ def test_ethos_u55_gets_a_pte_file_with_the_stock_pipelines_values():
     assert ours.output == stock.output and len(set(ours.output)) > 8
     assert ours.permutes < stock.permutes
     assert ours.cycles > 0 and ours.pte_bytes > 0
+
+
+@pytest.mark.parametrize(("axis", "left"), [(1, 4), (2, 2)])
+def test_ethos_u55_gets_only_flips_that_it_can_run(axis, left):
+    flip = Function(lambda x: x.flip(axis))
+    module = nn.Sequential(nn.Conv2d(2, 3, 1), flip, nn.Conv2d(3, 2, 1))
+    ours = measure.measure(
+        measure.export(module, (torch.randn(1, 2, 4, 5),), "u55"), "u55", ours=True
+    )
+    assert ours.permutes == left and ours.error < 0.05
 
 
 def test_a_channels_last_input_needs_no_permute():

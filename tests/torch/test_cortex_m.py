@@ -8,7 +8,7 @@ from executorch.backends.cortex_m.edge_compile_config import cortex_m_edge_compi
 from executorch.backends.cortex_m.passes.cortex_m_pass_manager import CortexMPassManager
 from executorch.backends.cortex_m.quantizer.quantizer import CortexMQuantizer
 from executorch.exir import to_edge
-from programs import NCHW, NHWC, calls, export, permutes
+from programs import NCHW, NHWC, Function, calls, export, optimized, permutes
 from torch import nn
 from torchao.quantization.pt2e.quantize_pt2e import convert_pt2e, prepare_pt2e
 from untwist.executorch import UntwistPass
@@ -97,3 +97,15 @@ def test_the_pass_takes_the_place_of_cortex_ms_own():
     stock, ours = lowered(standard), lowered(passes)
     assert len(permutes(ours)) == len(calls(ours, "cortex_m.transpose")) == 2
     assert ours.module()(*inputs).equal(stock.module()(*inputs))
+
+
+@pytest.mark.parametrize("op", [OPS.minimum, OPS.maximum, torch.minimum])
+def test_a_kernel_of_four_sizes_gets_no_fifth(op):
+    def regrouped(x, rows):
+        return x.reshape(3, rows, -1, 2, 5).transpose(1, 2).reshape(x.shape)
+
+    module = Function(lambda x, y: regrouped(op(regrouped(x, 2), y), 4))
+    shapes = [(3, 8, 2, 5), (3, 1, 2, 1)]
+    inputs = tuple(torch.randint(-9, 9, shape, dtype=torch.int8) for shape in shapes)
+    (node,) = calls(optimized(module, inputs, "edge", backend="cortex-m"), "imum")
+    assert node.meta["val"].dim() <= 4

@@ -72,6 +72,19 @@ def test_the_axis_of_per_channel_quantisation_follows(dialect):
     assert [node.args[3] for node in calls(result, "per_channel")] == [3, 3]
 
 
+@pytest.mark.parametrize("op", [Q.quantize_per_channel, Q.dequantize_per_channel])
+def test_the_axis_of_a_single_channel_follows(op, dialect):
+    def function(x, scales, zeros):
+        return op(x.permute(2, 1, 0), scales, zeros, 2, *INT8).permute(2, 1, 0)
+
+    module = Function(function, scales=torch.tensor([0.5]).double(), zeros=torch.tensor([1]))
+    x = torch.randn(1, 3, 4) * 9
+    result = optimized(module, (x if op is Q.quantize_per_channel else x.to(torch.int8),), dialect)
+    (node,) = calls(result, "per_channel")
+    assert not permutes(result)
+    assert node.args[0].meta["val"].shape[node.args[3]] == 1
+
+
 def test_rank_0_keeps_its_say_in_type_promotion(dialect):
     module = Function(
         lambda x, a, b: ((x.permute(NCHW) * a).permute(NHWC), (x.permute(NCHW) * b).permute(NHWC)),

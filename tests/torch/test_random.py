@@ -6,15 +6,15 @@ import pytest
 import torch
 import torch.nn.functional as F
 import untwist.torch
-from programs import assert_computes, export, permutes
+from programs import assert_computes, export, permutes, strides_of
 
 
 class Random(torch.nn.Module):
     """Makes the same choices on every call."""
 
-    def __init__(self, seed):
+    def __init__(self, seed, reads_strides):
         super().__init__()
-        self.seed = seed
+        self.seed, self.reads_strides = seed, reads_strides
         self.constants = torch.nn.ParameterList()
 
     def constant(self, shape):
@@ -55,6 +55,8 @@ class Random(torch.nn.Module):
                 lambda: F.linear(x, self.constant([4, x.shape[-1]]), self.constant([4])).tanh(),
                 lambda: (x @ twin.transpose(-1, -2)).tanh() if rank > 1 else x,
                 lambda: x.sort(axis).values,
+                lambda: x.contiguous(),
+                lambda: strides_of(x) if self.reads_strides else x,
             ]
         )()
 
@@ -68,7 +70,7 @@ class Random(torch.nn.Module):
 
 @pytest.mark.parametrize("seed", range(12))
 def test_random_programs(seed, dialect):
-    module = Random(seed)
+    module = Random(seed, reads_strides=dialect == "aten")
     inputs = (torch.randn([(4, 4, 4, 4), (2, 4, 1, 6), (1, 2, 2)][seed % 3]),)
     module(*inputs)
     program = export(module, inputs, dialect)

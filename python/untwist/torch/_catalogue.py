@@ -265,7 +265,9 @@ def _per_channel_quantize(node: Node, op: Schema) -> Op | None:
         return None
     like = "DequantizeLinear" if "dequantize" in op.name else "QuantizeLinear"
     operands = [data, *filter(is_tensor, channels)]
-    row = "quantize (data channel) axis=axis type=to"
+    # To the engine one scale is a scale for the whole tensor, with no axis to renumber.
+    is_single = str(data.meta["val"].shape[axes[1]["axis"]]) == "1"
+    row = f"{'along (data fixed)' if is_single else 'quantize (data channel)'} axis=axis type=to"
     return _ops.WithAxes(node, like, row, operands, axes[1], argument="axis")
 
 

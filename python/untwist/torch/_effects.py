@@ -7,32 +7,47 @@ from typing import Any
 import torch
 from torch.fx import Graph, Node, map_arg
 
-from untwist.torch._nodes import argument, is_tensor, schema, schema_of
+from untwist.torch._nodes import argument, bodies, is_tensor, schema, schema_of
 
-_READS_STRIDES = ("aten::as_strided", "aten::sym_stride", "aten::sym_storage", "aten::view_as_")
-#: These fail on some strides, where `reshape` would copy.
-STRICT_VIEWS = ("aten::view.default", "aten::_unsafe_view.default", "aten::view_as.default")
+#: The starts of names. The first kind sees the memory around its operand's elements too.
+_READS_STORAGE = ("aten::as_strided", "aten::_reshape_alias", "aten::sym_storage", "aten::storage")
+_READS_STRIDES = ("aten::view", "aten::sym_stride", "aten::stride", "aten::sym_is_", "aten::is_")
 
 
 class Effects:
     def __init__(self, graph: Graph) -> None:
         #: In-place ops that nothing can observe, and the op that computes the same.
         self.functional: dict[Node, Any] = {}
-        writers = []
         for node in graph.nodes:
-            if (op := schema(node)) and op.mutates:
-                if twin := self._functional_twin(node):
-                    self.functional[node] = twin
-                else:
-                    writers.append(node)
+            if (op := schema(node)) and op.mutates and (twin := self._functional_twin(node)):
+                self.functional[node] = twin
+        writers = (node for node in graph.nodes if node not in self.functional)
         #: The tensors that share memory with one that is written to.
         self.written = _reach(
             (each for node in writers for each in _written_operands(node)), self._sharing_memory
         )
-        strided = (node for node in graph.nodes if self._needs_strides(node))
+        exposed = (n for node in graph.nodes if _reads_storage(node) for n in node.all_input_nodes)
         #: The nodes that must stay as and where they are.
-        self.pinned = _reach(strided, lambda node: node.all_input_nodes)
+        self.pinned = set(filter(self._may_alias, _reach(exposed, self._aliased)))
         self.pinned.update(self.written, *(node.users for node in self.written))
+
+    def needs_strides(self, wall: Node) -> bool:
+        """Whether it may act differently on the same values in another order in memory.
+
+        Only PyTorch's public and core ops promise not to. Even so, a random op draws in the order
+        of memory, and whether a pinned `reshape` copies decides what a later write reaches.
+        """
+        op = schema(wall)
+        if not op or wall in self.pinned or wall.meta.get("unbacked_bindings"):
+            return bool(wall.op != "output")
+        tags = op.overload.tags
+        is_private = op.name.startswith("aten::_") and torch.Tag.core not in tags
+        return (
+            is_private
+            or not op.name.startswith("aten::")
+            or op.name.startswith(_READS_STORAGE + _READS_STRIDES)
+            or torch.Tag.nondeterministic_seeded in tags
+        )
 
     def _functional_twin(self, node: Node) -> Any:
         op, written = schema(node), node.args[0] if node.args else None
@@ -64,21 +79,24 @@ class Effects:
         op = schema(node)
         return _written_operands(node) if op and op.mutates else node.all_input_nodes
 
-    def _needs_strides(self, node: Node) -> bool:
-        if not (op := schema(node)):
-            return False
-        # Whether `reshape` or `contiguous` copies depends on strides, and decides what is written.
-        if node in self.written and op.aliases and not op.mutates:
-            return True
-        return op.name.startswith(_READS_STRIDES) or op.full_name == "aten::view.dtype"
+
+def _reads_storage(node: Node) -> bool:
+    if op := schema(node):
+        return op.name.startswith(_READS_STORAGE)
+    return any(_reads_storage(each) for body in bodies(node) for each in body.nodes)
 
 
 def _written_operands(node: Node) -> list[Node]:
-    op = schema(node)
-    assert op is not None
-    names = (name for name, declared in op.arguments.items() if declared.alias_info)
     written: list[Node] = []
-    map_arg([argument(node, name) for name in names], written.append)
+    if op := schema(node):
+        names = (name for name, each in op.arguments.items() if op.mutates and each.alias_info)
+        map_arg([argument(node, name) for name in names], written.append)
+    elif graphs := bodies(node):
+        # Each kind of block hands operands to its body in its own way, so all of them count.
+        if any(each.op == "placeholder" for body in graphs for each in Effects(body).written):
+            written = node.all_input_nodes
+    elif node.op in ("call_method", "call_module") or "mutation" in str(node.target):
+        written = node.all_input_nodes
     return written
 
 

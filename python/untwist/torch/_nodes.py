@@ -1,13 +1,14 @@
 """Reads FX nodes alike in the ATen dialect and in ExecuTorch's."""
 
 import functools
+import operator
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
 import torch
 from torch._ops import OpOverload, OpOverloadPacket
-from torch.fx import Node
+from torch.fx import Node, map_arg
 from torch.utils._pytree import tree_leaves
 
 from untwist._core import UsageError
@@ -117,6 +118,19 @@ def with_arguments(node: Node, changes: Mapping[str, Any]) -> tuple[list[Any], d
 
 def is_tensor(value: object) -> bool:
     return isinstance(value, Node) and isinstance(value.meta.get("val"), torch.Tensor)
+
+
+def bodies(node: Node) -> list[torch.fx.Graph]:
+    """The graphs that a block runs, such as `cond`, `no_grad` or autocast."""
+    names = (each.target for each in node.all_input_nodes if each.op == "get_attr")
+    held = (operator.attrgetter(name)(node.graph.owning_module) for name in names)
+    return [each.graph for each in held if isinstance(each, torch.fx.GraphModule)]
+
+
+def evaluate(node: Node) -> Any:
+    """Runs the node on its operands' fake values."""
+    args, kwargs = map_arg((node.args, node.kwargs), lambda each: each.meta["val"])
+    return node.target(*args, **kwargs)
 
 
 def results_of(graph: torch.fx.Graph) -> list[Any]:

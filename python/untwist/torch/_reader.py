@@ -6,6 +6,7 @@ input. So walls keep their order and their effects, and the engine needs to know
 
 import operator
 from collections.abc import Sequence
+from typing import Any
 
 import torch
 from torch.fx import Graph, Node
@@ -66,6 +67,10 @@ class Reader:
             self._shapes[node] = self.sizes.shape(node.meta["val"])
         return self._shapes[node]
 
+    def schema(self, node: Node) -> Any:
+        """An in-place op that nothing observes counts as its functional twin."""
+        return schema_of(self.effects.functional.get(node)) or schema(node)
+
     def _read(self, node: Node) -> None:
         if node in self.replaced:
             return
@@ -87,8 +92,7 @@ class Reader:
             self._known_symbols |= lone_symbols(self.shape(node))
 
     def _read_op(self, node: Node) -> bool:
-        op = schema_of(self.effects.functional[node]) if node in self.effects.functional else None
-        op = op or schema(node)
+        op = self.schema(node)
         if not op or op.mutates or node in self.effects.pinned:
             return False
         if self._reads_only_the_type(node, op):
@@ -195,6 +199,7 @@ class Reader:
         count = len(operands)
         values = self.engine.add_op(
             name=op.node.name,
+            op=self.schema(op.node).name,
             like=op.like,
             row=op.row,
             operands=operands,

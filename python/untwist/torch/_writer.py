@@ -16,14 +16,12 @@ from torch.fx import Node, map_arg
 from torch.fx.passes.shape_prop import _extract_tensor_metadata
 
 from untwist import _core
-from untwist.torch._effects import STRICT_VIEWS
-from untwist.torch._nodes import Dialect, is_tensor, results_of, schema, schema_of, with_arguments
+from untwist.torch._nodes import Dialect, evaluate, is_tensor, schema, schema_of, with_arguments
 from untwist.torch._ops import Attributes, Op
 from untwist.torch._reader import DTYPES, Reader
 from untwist.torch._sizes import Shape, product
+from untwist.torch._strides import lie_alike, with_strides
 
-_RESHAPE = torch.ops.aten.reshape.default
-_CLONE = torch.ops.aten.clone.default
 _TORCH_DTYPES = {name: dtype for dtype, name in DTYPES.items()}
 _MOVES = ("Transpose", "Reshape", "Identity", "Squeeze", "Unsqueeze", "Flatten", "View")
 #: What a permute or a view takes from the node that it was made for.
@@ -63,12 +61,12 @@ class Writer:
         self._holders = dict(zip(self._engine.inputs(), reader.inputs, strict=True))
         self._views: dict[tuple[Node, Shape], Node] = {}
         self._heirs: dict[Node, Node] = {}
-        self._restrided: set[Node] = set()
+        #: The fake values as they were. In ATen their strides may change.
+        self._before = {node: node.meta.get("val") for node in self._graph.nodes}
         self._current: Node
 
     def run(self) -> None:
         outputs = self._engine.outputs()
-        were_contiguous = [_is_contiguous(each) for each in results_of(self._graph)]
         for node in list(self._graph.nodes):
             self._current = node
             with self._graph.inserting_before(node):
@@ -79,8 +77,6 @@ class Writer:
                 elif isinstance(node.meta.get("val"), int | torch.SymInt):
                     sizes = self._reader.sizes
                     _replace_size(node, sizes.argument(sizes.dim(node.meta["val"]), self._graph))
-        if not self._dialect.is_edge:
-            self._restore_contiguity(were_contiguous)
         self._erase_old_nodes()
         self._constants.update_signature()
 
@@ -155,40 +151,42 @@ class Writer:
         return part
 
     def _write_wall(self, node: Node, outputs: Sequence[int]) -> None:
+        is_stale = node.target is operator.getitem
+        operands: dict[Node, Node] = {}
         for old in node.all_input_nodes:
+            new = old
             if old in self._reader.outputs:
                 new = self._tensor(outputs[self._reader.outputs[old]], self.shape(old), old)
-                if node.op == "output" and (new.op == "placeholder" or new in node.all_input_nodes):
+                is_taken = new in operands.values() or new in node.all_input_nodes
+                if node.op == "output" and (new.op == "placeholder" or is_taken):
                     new = self._view(new, self.shape(old))
-                node.replace_input_with(old, new)
-                if not self._dialect.is_edge and _strides(new) != _strides(old):
-                    self._restrided.add(new)
-        if not self._restrided.isdisjoint(node.all_input_nodes):
-            self._follow_strides(node)
+            if not self._dialect.is_edge and is_tensor(old):
+                new = self._restored(new, self._before[old], node)
+                is_stale |= not lie_alike(new.meta["val"], self._before[old])
+            operands[old] = new
+        node.args, node.kwargs = map_arg((node.args, node.kwargs), operands.__getitem__)
+        # The strides of a result follow those of the operands.
+        if is_stale and not self._dialect.is_edge and _can_rerun(node):
+            _set_value(node, evaluate(node))
         if is_tensor(node):
             self._reader.sizes.offer(node, self.shape(node))
 
-    def _restore_contiguity(self, were_contiguous: Sequence[bool]) -> None:
-        """A caller may view an output that was contiguous."""
-        output = self._graph.output_node()
-        for result, was_contiguous in zip(results_of(self._graph), were_contiguous, strict=True):
-            if was_contiguous and not _is_contiguous(result):
-                options = {"memory_format": torch.contiguous_format}
-                with self._graph.inserting_before(output):
-                    copy = self._graph.call_function(_CLONE, (result,), options)
-                copy.meta = _provenance(result)
-                _set_value(copy, _evaluate(copy))
-                output.replace_input_with(result, copy)
+    def _restored(self, operand: Node, before: torch.Tensor, wall: Node) -> Node:
+        """The operand of a wall: contiguous if it was, and with its old strides if they matter."""
+        now = operand.meta["val"]
+        if lie_alike(now, before):
+            return operand
+        lost_contiguity = is_contiguous_or_false(before) and not is_contiguous_or_false(now)
+        if lost_contiguity or self._reader.effects.needs_strides(wall):
+            with now.fake_mode:
+                return with_strides(operand, before, self._add)
+        return operand
 
-    def _follow_strides(self, wall: Node) -> None:
-        """In ATen, the strides of a result depend on those of the operands."""
-        op = schema(wall)
-        if op and op.full_name in STRICT_VIEWS:
-            wall.target = torch.ops.aten.reshape_as.default if "_as" in op.name else _RESHAPE
-        can_rerun = wall.target is operator.getitem or (op and not op.mutates)
-        if can_rerun and not wall.meta.get("unbacked_bindings"):
-            _set_value(wall, _evaluate(wall))
-            self._restrided.add(wall)
+    def _add(self, target: Any, *args: Any, **kwargs: Any) -> Node:
+        node = self._graph.call_function(target, args, kwargs)
+        node.meta = _provenance(self._current)
+        _set_value(node, evaluate(node))
+        return node
 
     def _copy(self, old: Node, args: Any, kwargs: Any, shapes: Sequence[Shape]) -> Node:
         target = self._reader.effects.functional.get(old, old.target)
@@ -197,7 +195,7 @@ class Writer:
         self._heirs.setdefault(old, node)
         value = old.meta["val"]
         if not self._dialect.is_edge:
-            _set_value(node, _evaluate(node))
+            _set_value(node, evaluate(node))
         elif isinstance(value, torch.Tensor):
             if shapes[0] != self.shape(old):
                 _set_value(node, self._empty(value, shapes[0]))
@@ -295,7 +293,7 @@ class Writer:
         if qparams is not None and not qparams.per_channel:
             node.meta.update(input_qparams={0: qparams}, output_qparams={0: qparams})
         is_edge = self._dialect.is_edge
-        _set_value(node, self._empty(source.meta["val"], shape) if is_edge else _evaluate(node))
+        _set_value(node, self._empty(source.meta["val"], shape) if is_edge else evaluate(node))
         return node
 
     def _erase_old_nodes(self) -> None:
@@ -339,12 +337,10 @@ def _provenance(node: Node) -> dict[str, Any]:
     return {key: node.meta[key] for key in _PROVENANCE if key in node.meta}
 
 
-def _is_contiguous(node: Any) -> bool:
-    return is_tensor(node) and is_contiguous_or_false(node.meta["val"])
-
-
-def _strides(node: Node) -> str:
-    return str(node.meta["val"].stride())
+def _can_rerun(wall: Node) -> bool:
+    op = schema(wall)
+    is_pure = wall.target is operator.getitem or (op is not None and not op.mutates)
+    return is_pure and all(each.meta.get("val") is not None for each in wall.all_input_nodes)
 
 
 def _replace_size(old: Node, new: Node | int) -> None:
@@ -356,8 +352,3 @@ def _set_value(node: Node, value: Any) -> None:
     node.meta["val"] = value
     if node.meta.get("tensor_meta") is not None and isinstance(value, torch.Tensor):
         node.meta["tensor_meta"] = _extract_tensor_metadata(value, include_contiguity=False)
-
-
-def _evaluate(node: Node) -> Any:
-    args, kwargs = map_arg((node.args, node.kwargs), lambda each: each.meta["val"])
-    return node.target(*args, **kwargs)
