@@ -14,10 +14,10 @@ Model load_model(const std::string& path) {
   const SharedBytes bytes = read_model_bytes(path);
   const bool utf16 = bytes.view.starts_with("\xFF\xFE") || bytes.view.starts_with("\xFE\xFF");
   if (!utf16 && (!looks_like_text(bytes.view) || !identify_format(bytes.view).empty())) {
-    return parse_onnx(bytes, path, folder_of(path));
+    return parse_onnx(bytes, path, path);
   }
   try {
-    return parse_text_graph(Source(path, bytes.view), folder_of(path));
+    return parse_text_graph(Source(path, bytes.view), path);
   } catch (const InputError& error) {
     if (!path.ends_with(".onnx") || bytes.view.starts_with("untwist graph")) throw;
     // Most likely it was never meant as a text graph, so a caret would only confuse.

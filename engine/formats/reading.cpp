@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <array>
+#include <filesystem>
 #include <map>
 #include <numeric>
 
@@ -267,6 +268,16 @@ void sort_nodes(Graph& graph) {
   graph.nodes = std::move(nodes);
 }
 
+Reading::Reading(const std::optional<std::string>& path) {
+  if (!path) return;
+  folder_ = folder_of(*path);
+  allowed_folders_ = {*folder_};
+  std::error_code error;
+  const std::filesystem::path target = std::filesystem::canonical(*path, error);
+  if (!error) allowed_folders_.push_back(target.parent_path());
+  note_source(*path, model.storage);
+}
+
 void Reading::count_node() {
   if (++nodes_ <= limits::kMaxNodes) return;
   throw Refusal{fmt::format("the model passes the limit of {} nodes", limits::kMaxNodes)};
@@ -297,6 +308,7 @@ std::optional<Dim> Reading::symbol(std::string_view name) {
 
 void Reading::change_folder(std::string_view folder) {
   if (!folder_) return;
+  allowed_folders_.clear();
   folder_ = folder.starts_with('/') ? std::string(folder) : fmt::format("{}/{}", *folder_, folder);
 }
 
@@ -319,7 +331,12 @@ SharedBytes Reading::data(std::string_view location, std::uint64_t offset,
     } catch (const InputError& error) {
       throw refuse(fmt::format("cannot be read: {}", error.what() + path.size() + 2));
     }
+    const auto holds = [&](const std::string& folder) { return is_within(path, folder); };
+    if (!allowed_folders_.empty() && std::ranges::none_of(allowed_folders_, holds)) {
+      throw refuse("is reached by a link that leaves the model's folder; copy the file there");
+    }
     model.storage.data_files.push_back(path);
+    note_source(path, model.storage);
   }
   const std::string_view all = file->second.view;
   const bool too_short = offset > all.size() || length.value_or(0) > all.size() - offset;

@@ -50,8 +50,8 @@ void sort_nodes(Graph& graph);
 /// The state of reading one model.
 class Reading {
  public:
-  /// With no folder, a reference to a data file is refused.
-  explicit Reading(std::optional<std::string> folder) : folder_(std::move(folder)) {}
+  /// `path` is the model's file. With none, a reference to a data file is refused.
+  explicit Reading(const std::optional<std::string>& path);
 
   Model model;
 
@@ -65,6 +65,7 @@ class Reading {
   std::optional<Dim> symbol(std::string_view name);
 
   /// Where data files are looked for from now on. A relative path starts at the present folder.
+  /// That may be anywhere, so the caller must ask for proof that the author has seen the data.
   void change_folder(std::string_view folder);
   /// Bytes of the file `location` in the model's folder; with no length, to its end.
   SharedBytes data(std::string_view location, std::uint64_t offset,
@@ -72,6 +73,9 @@ class Reading {
 
  private:
   std::optional<std::string> folder_;
+  /// Where links may lead: the model's folder, and that of the file which its own path leads to,
+  /// as in a download cache. Empty for anywhere.
+  std::vector<std::string> allowed_folders_;
   NameMap<std::string, SharedBytes> files_;
   std::size_t nodes_ = 0;
   std::size_t values_ = 0;

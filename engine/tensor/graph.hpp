@@ -163,6 +163,14 @@ struct Function {
   bool lists_types = false;
 };
 
+/// A file that a model was read from, as it was at that time.
+struct SourceFile {
+  std::uint64_t device = 0;
+  std::uint64_t inode = 0;
+  std::uint32_t mode = 0;
+  std::uint32_t group = 0;
+};
+
 /// How a model was stored. Writers store it the same way.
 struct Storage {
   /// Whether the types of inner values were stated.
@@ -171,6 +179,8 @@ struct Storage {
   bool external_data = false;
   /// The other files that it reads tensors from, which no writer replaces.
   std::vector<std::string> data_files;
+  /// Those files and its own. What is written from the model is no more readable than they are.
+  std::vector<SourceFile> sources;
 };
 
 struct Model {

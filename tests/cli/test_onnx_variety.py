@@ -369,7 +369,9 @@ def test_field_numbers_are_those_of_onnx_proto():
         "SequenceTypeProto": types.Sequence,
         "MapTypeProto": types.Map,
     }
-    structs = re.findall(r"struct (\w+) {(.*?)}", (FORMATS / "onnx" / "fields.hpp").read_text(), re.S)
+    structs = re.findall(
+        r"struct (\w+) {(.*?)}", (FORMATS / "onnx" / "fields.hpp").read_text(), re.S
+    )
     assert len(structs) > 15
     for name, fields in structs:
         descriptor = (aliases.get(name) or getattr(onnx, name)).DESCRIPTOR

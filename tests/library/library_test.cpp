@@ -1,6 +1,7 @@
 #include <doctest/doctest.h>
 
 #include <cmath>
+#include <filesystem>
 #include <future>
 #include <latch>
 #include <untwist/engine.hpp>
@@ -71,6 +72,18 @@ TEST_CASE("mistakes are typed exceptions") {
   b.output("y", b.transpose(b.input("x", DType::f32, {2, 3}), {0, 0}));
   Model model = b.finish();
   CHECK_THROWS_AS(optimize(model, Backend::load("onnx")), InputError);
+}
+
+TEST_CASE("a private model is saved as a private file") {
+  namespace fs = std::filesystem;
+  constexpr fs::perms kPrivate = fs::perms::owner_read | fs::perms::owner_write;
+  save_model(tower(1, 2), "private.onnx");
+  fs::permissions("private.onnx", kPrivate);
+  const Model model = load_model("private.onnx");
+  fs::remove("private.onnx");
+  save_model(model, "copy.onnx");
+  CHECK(fs::status("copy.onnx").permissions() == kPrivate);
+  fs::remove("copy.onnx");
 }
 
 TEST_CASE("cheapest() pays for a shared node once, and honours a ban") {

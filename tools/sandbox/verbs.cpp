@@ -171,7 +171,7 @@ void Interpreter::graph(Line& line) {
   State next = session_.state();
   next.restart();
   next.path.clear();
-  next.model = std::make_shared<Model>(parse_text_graph({line.source().name(), text}, "."));
+  next.model = std::make_shared<Model>(parse_text_graph({line.source().name(), text}, "./-"));
   change(std::move(next));
 }
 

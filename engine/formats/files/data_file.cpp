@@ -36,6 +36,7 @@ bool mentions(const std::string& path, std::string_view name) {
 }  // namespace
 
 void protect_data(const Model& model, OutputFiles& files) {
+  files.derive_from(model.storage.sources);
   for (const std::string& file : model.storage.data_files) {
     files.protect(file, "the input's weights");
   }

@@ -11,7 +11,8 @@
 
 namespace untwist {
 
-/// Keeps `files` from replacing any file that `model` reads tensors from.
+/// Keeps `files` from replacing any file that `model` reads tensors from, and from being more
+/// readable than the model's files.
 void protect_data(const Model& model, OutputFiles& files);
 
 class DataFile {

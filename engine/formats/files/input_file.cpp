@@ -6,8 +6,10 @@
 #include <unistd.h>
 #include <xxhash.h>
 
+#include <algorithm>
 #include <array>
 #include <cerrno>
+#include <filesystem>
 #include <functional>
 #include <system_error>
 
@@ -109,6 +111,19 @@ std::uint64_t checksum(const SharedBytes& bytes) {
 std::string folder_of(const std::string& path) {
   const std::size_t slash = path.rfind('/');
   return slash == std::string::npos ? "." : path.substr(0, slash == 0 ? 1 : slash);
+}
+
+bool is_within(const std::string& path, const std::string& folder) {
+  std::error_code error;
+  const auto inner = std::filesystem::canonical(path, error);
+  const auto outer = std::filesystem::canonical(folder, error);
+  return !outer.empty() && std::ranges::mismatch(outer, inner).in1 == outer.end();
+}
+
+void note_source(const std::string& path, Storage& storage) {
+  struct stat status{};
+  if (::stat(path.c_str(), &status) != 0 || !S_ISREG(status.st_mode)) return;
+  storage.sources.push_back({status.st_dev, status.st_ino, status.st_mode, status.st_gid});
 }
 
 bool same_file(const std::string& a, const std::string& b) {

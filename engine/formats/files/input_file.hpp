@@ -9,6 +9,8 @@
 #include <string_view>
 #include <utility>
 
+#include "engine/tensor/graph.hpp"
+
 namespace untwist {
 
 /// Bytes, and what keeps them alive.
@@ -72,6 +74,10 @@ std::uint64_t checksum(const SharedBytes& bytes);
 
 /// The folder of `path`, or "." if it names none.
 std::string folder_of(const std::string& path);
+/// Whether `path` lies in or under `folder`, once the links in both have been followed.
+bool is_within(const std::string& path, const std::string& folder);
+/// Adds `path` to the sources of a model, if it is a regular file.
+void note_source(const std::string& path, Storage& storage);
 /// Whether both paths lead to one existing file.
 bool same_file(const std::string& a, const std::string& b);
 

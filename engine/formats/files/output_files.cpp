@@ -10,6 +10,7 @@
 #include <csignal>
 #include <cstdio>
 #include <optional>
+#include <span>
 #include <system_error>
 
 #include "engine/formats/files/rope_writer.hpp"
@@ -77,8 +78,22 @@ class HiddenName {
   std::string path_;
 };
 
-Descriptor create(const char* path) {
-  return Descriptor(::open(path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666));
+Descriptor create(const char* path, mode_t mode) {
+  return Descriptor(::open(path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, mode));
+}
+
+/// The permissions that a file of `group` may have, if it holds what `sources` held.
+mode_t allowed_mode(std::span<const SourceFile> sources, gid_t group) {
+  mode_t mode = 0777;
+  for (const SourceFile& source : sources) {
+    bool members = (source.mode & S_IRGRP) != 0;
+    bool others = (source.mode & S_IROTH) != 0;
+    // Under another group, a reader of either class may have been of either class before.
+    if (source.group != group) members = others = members && others;
+    if (!members) mode &= ~S_IRWXG;
+    if (!others) mode &= ~S_IRWXO;
+  }
+  return mode;
 }
 
 std::string_view base_name(std::string_view path) { return path.substr(path.rfind('/') + 1); }
@@ -87,7 +102,8 @@ std::string_view base_name(std::string_view path) { return path.substr(path.rfin
 
 class OutputFiles::File {
  public:
-  File(std::string path, const Rope& content, bool refers_to_earlier)
+  File(std::string path, const Rope& content, bool refers_to_earlier,
+       std::span<const SourceFile> sources)
       : path_(std::move(path)), refers_to_earlier_(refers_to_earlier) {
     struct stat old{};
     const bool exists = ::stat(path_.c_str(), &old) == 0;
@@ -96,11 +112,17 @@ class OutputFiles::File {
       streamed_ = content;
       return;
     }
-    open_unnamed();
-    if (!file_ && !fresh_.claim(path_, [&](auto name) { return bool(file_ = create(name)); })) {
-      fail(path_);
-    }
-    if (exists) ::fchmod(file_.get(), old.st_mode & 0777);
+    const mode_t mode = 0666 & allowed_mode(sources, sources.empty() ? 0 : sources[0].group);
+    open_unnamed(mode);
+    const auto open_named = [&](const char* name) { return bool(file_ = create(name, mode)); };
+    if (!file_ && !fresh_.claim(path_, open_named)) fail(path_);
+    struct stat fresh{};
+    if (::fstat(file_.get(), &fresh) != 0) fail(path_);
+    // This fails where a file system has no permissions.
+    ::fchmod(file_.get(), (exists ? old : fresh).st_mode & allowed_mode(sources, fresh.st_gid));
+    replaces_source_ = exists && std::ranges::any_of(sources, [&](const SourceFile& source) {
+                         return source.device == old.st_dev && source.inode == old.st_ino;
+                       });
     // ext4 flushes a file that replaces another only if its room was not reserved.
     if (!exists) reserve(content.size());
     write_or_fail(file_, path_, content);
@@ -109,6 +131,13 @@ class OutputFiles::File {
   }
 
   const std::string& path() const { return path_; }
+
+  bool replaces_source() const { return replaces_source_; }
+
+  /// Waits until the content is on the disk.
+  void flush() const {
+    if (!streamed_ && ::fsync(file_.get()) != 0) fail(path_);
+  }
 
   bool is(const std::string& path) const {
     return !streamed_ && base_name(path) == base_name(path_) &&
@@ -167,9 +196,9 @@ class OutputFiles::File {
 #endif
   }
 
-  void open_unnamed() {
+  void open_unnamed([[maybe_unused]] mode_t mode) {
 #ifdef O_TMPFILE
-    file_ = Descriptor(::open(folder_of(path_).c_str(), O_TMPFILE | O_WRONLY | O_CLOEXEC, 0666));
+    file_ = Descriptor(::open(folder_of(path_).c_str(), O_TMPFILE | O_WRONLY | O_CLOEXEC, mode));
     if (file_ && ::access(handle().c_str(), F_OK) != 0) file_ = Descriptor();
 #endif
   }
@@ -180,6 +209,7 @@ class OutputFiles::File {
   Descriptor file_;
   HiddenName fresh_;
   HiddenName old_;
+  bool replaces_source_ = false;
   bool changed_ = false;
 };
 
@@ -207,7 +237,7 @@ void OutputFiles::add(const std::string& path, const Rope& content, bool refers_
     throw UsageError(path + " is named for two outputs");
   }
   check_unprotected(path);
-  files_.emplace_back(path, content, refers_to_earlier);
+  files_.emplace_back(path, content, refers_to_earlier, sources_);
 }
 
 void OutputFiles::protect(const std::string& input, std::string_view role,
@@ -225,6 +255,10 @@ void OutputFiles::check_unprotected(const std::string& path) const {
 
 void OutputFiles::commit() {
   for (const File& file : files_) check_unprotected(file.path());
+  // After a power cut, a name may stand for an empty file. That must not be the only copy.
+  if (std::ranges::any_of(files_, &File::replaces_source)) {
+    for (const File& file : files_) file.flush();
+  }
   for (const File& file : files_) file.write_stream();
   const HeldSignals held;
   std::vector<File> files = std::exchange(files_, {});

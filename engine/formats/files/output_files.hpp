@@ -5,6 +5,8 @@
 #include <string_view>
 #include <vector>
 
+#include "engine/tensor/graph.hpp"
+
 namespace untwist {
 
 class Rope;
@@ -34,6 +36,10 @@ class OutputFiles {
   /// `role` says what the file is to the user.
   void protect(const std::string& input, std::string_view role, const std::string& except = {});
 
+  /// The files that are added from now on hold what `sources` held. Whoever could not read one of
+  /// those cannot read them, and if one of those is replaced, all first reach the disk.
+  void derive_from(const std::vector<SourceFile>& sources) { sources_ = sources; }
+
   /// Puts the files in place, in order, with signals held back. On failure, puts the old ones back.
   void commit();
 
@@ -50,6 +56,7 @@ class OutputFiles {
 
   std::vector<File> files_;
   std::vector<Protected> protected_;
+  std::vector<SourceFile> sources_;
 };
 
 }  // namespace untwist

@@ -12,9 +12,9 @@ namespace untwist {
 
 /// Nodes come sorted, Constant nodes as constants, and types as declared. Throws InputError.
 Model read_onnx(const std::string& path);
-/// `name` is for messages. External data is looked for in `folder`, and refused if there is none.
+/// `name` is for messages. External data is looked for beside `path`, and refused without one.
 Model parse_onnx(const SharedBytes& bytes, const std::string& name,
-                 const std::optional<std::string>& folder = {});
+                 const std::optional<std::string>& path = {});
 
 /// One message that holds every tensor. Throws OutputError past protobuf's 2 GiB.
 std::string serialize_onnx(const Model& model);

@@ -150,8 +150,8 @@ struct Parts {
 
 class Reader {
  public:
-  Reader(const SharedBytes& bytes, const std::optional<std::string>& folder)
-      : bytes_(bytes), reading_(folder) {}
+  Reader(const SharedBytes& bytes, const std::optional<std::string>& path)
+      : bytes_(bytes), reading_(path) {}
 
   Model read() {
     Model& model = reading_.model;
@@ -438,11 +438,11 @@ std::string explain(const wire::Malformed& fault, std::string_view bytes) {
 }  // namespace onnx
 
 Model parse_onnx(const SharedBytes& bytes, const std::string& name,
-                 const std::optional<std::string>& folder) {
+                 const std::optional<std::string>& path) {
   std::string cause;
   try {
     if (bytes.view.empty()) throw Refusal{"the file is empty"};
-    return onnx::Reader(bytes, folder).read();
+    return onnx::Reader(bytes, path).read();
   } catch (const onnx::Placed& placed) {
     cause = placed.message;
   } catch (const Refusal& refusal) {
@@ -457,8 +457,6 @@ Model parse_onnx(const SharedBytes& bytes, const std::string& name,
   throw InputError(name + ": " + cause);
 }
 
-Model read_onnx(const std::string& path) {
-  return parse_onnx(read_model_bytes(path), path, folder_of(path));
-}
+Model read_onnx(const std::string& path) { return parse_onnx(read_model_bytes(path), path, path); }
 
 }  // namespace untwist

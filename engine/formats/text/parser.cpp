@@ -64,8 +64,8 @@ struct Root {
 
 class Parser {
  public:
-  Parser(const Source& source, const std::optional<std::string>& folder)
-      : tokens_(source), reading_(folder), tensors_(tokens_, reading_) {}
+  Parser(const Source& source, const std::optional<std::string>& path)
+      : tokens_(source), reading_(path), tensors_(tokens_, reading_) {}
 
   Model parse() {
     Model& model = reading_.model;
@@ -455,8 +455,8 @@ class Parser {
 }  // namespace
 }  // namespace text
 
-Model parse_text_graph(const Source& source, const std::optional<std::string>& folder) {
-  return text::Parser(source, folder).parse();
+Model parse_text_graph(const Source& source, const std::optional<std::string>& path) {
+  return text::Parser(source, path).parse();
 }
 
 }  // namespace untwist

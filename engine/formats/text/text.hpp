@@ -15,9 +15,9 @@
 
 namespace untwist {
 
-/// Types are as declared. Data files are looked for in `folder`, and refused if there is none.
+/// Types are as declared. Data files are looked for beside `path`, and refused without one.
 /// Throws an InputError with a caret.
-Model parse_text_graph(const Source& source, const std::optional<std::string>& folder = {});
+Model parse_text_graph(const Source& source, const std::optional<std::string>& path = {});
 
 /// Text that reads back to a model that computes the same. It refers to large weights where they
 /// lie, and leaves out doc strings and the like, with a comment that says so.
