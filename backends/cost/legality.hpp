@@ -62,7 +62,7 @@ inline constexpr std::int64_t kAnyRank = 1 << 16;
 std::int64_t max_permute_rank(const Backend& backend);
 std::int64_t max_rank(const Backend& backend);
 
-/// Checks a model with inferred types, before write_calls(). Throws InputError, naming the node and
+/// Checks a model with inferred types, before name_calls(). Throws InputError, naming the node and
 /// the limit, if a node breaks a hard limit. Returns such a line for each node that is left to the
 /// host. Nodes that read only constants and sizes are not the accelerator's, and always pass.
 std::vector<std::string> check_limits(const Model& model, const OpTable& table,

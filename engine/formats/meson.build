@@ -5,6 +5,7 @@ formats_lib = static_library(
   'files/input_file.cpp',
   'model_file.cpp',
   'naming.cpp',
+  'onnx/calls.cpp',
   'onnx/reader.cpp',
   'onnx/tensor.cpp',
   'onnx/type.cpp',

@@ -2,6 +2,9 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
+#include <array>
+
 #include "engine/formats/files/data_file.hpp"
 #include "engine/formats/identify.hpp"
 #include "engine/formats/onnx/onnx.hpp"
@@ -9,13 +12,15 @@
 #include "engine/support/error.hpp"
 
 namespace untwist {
+namespace {
 
-Model load_model(const std::string& path) {
-  const SharedBytes bytes = read_model_bytes(path);
-  const bool utf16 = bytes.view.starts_with("\xFF\xFE") || bytes.view.starts_with("\xFE\xFF");
-  if (!utf16 && (!looks_like_text(bytes.view) || !identify_format(bytes.view).empty())) {
-    return parse_onnx(bytes, path, path);
-  }
+bool is_text(std::string_view bytes) {
+  const bool utf16 = bytes.starts_with("\xFF\xFE") || bytes.starts_with("\xFE\xFF");
+  return utf16 || (looks_like_text(bytes) && identify_format(bytes).empty());
+}
+
+Model read_text(const SharedBytes& bytes, const std::string& path,
+                const std::optional<std::string>&) {
   try {
     return parse_text_graph(Source(path, bytes.view), path);
   } catch (const InputError& error) {
@@ -27,6 +32,30 @@ Model load_model(const std::string& path) {
   }
 }
 
+struct Format {
+  /// How the name of an output in this format ends.
+  std::string_view extension;
+  /// Whether an input is in this format.
+  bool (*holds)(std::string_view bytes);
+  Model (*read)(const SharedBytes& bytes, const std::string& name,
+                const std::optional<std::string>& path);
+  void (*stage)(const Model& model, const std::string& path, OutputFiles& files);
+};
+
+/// The first row that fits is taken. ONNX has no signature, so it comes last and fits all.
+constexpr std::array kFormats{
+    Format{".utg", is_text, read_text, stage_text_graph},
+    Format{"", [](std::string_view) { return true; }, parse_onnx, stage_onnx},
+};
+
+}  // namespace
+
+Model load_model(const std::string& path) {
+  const SharedBytes bytes = read_model_bytes(path);
+  const auto holds = [&](const Format& format) { return format.holds(bytes.view); };
+  return std::ranges::find_if(kFormats, holds)->read(bytes, path, path);
+}
+
 void save_model(const Model& model, const std::string& path) {
   OutputFiles files;
   stage_model(model, path, files);
@@ -34,8 +63,8 @@ void save_model(const Model& model, const std::string& path) {
 }
 
 void stage_model(const Model& model, const std::string& path, OutputFiles& files) {
-  if (path.ends_with(".utg")) return stage_text_graph(model, path, files);
-  stage_onnx(model, path, files);
+  const auto names = [&](const Format& format) { return path.ends_with(format.extension); };
+  std::ranges::find_if(kFormats, names)->stage(model, path, files);
 }
 
 void protect_input(const Model& model, const std::string& input, const std::string& output,

@@ -1,4 +1,4 @@
-// A model in a file of either format: ONNX, or the text form.
+// A model in a file of any format. The table of formats is in model_file.cpp.
 #pragma once
 
 #include <string>

@@ -27,14 +27,10 @@ std::vector<std::string_view> annotated_tensors(const Graph& graph) {
   return names;
 }
 
-Graph with_annotated_constants(Graph rewritten, const Graph& original) {
-  const std::vector<std::string_view> names = annotated_tensors(original);
-  if (names.empty()) return rewritten;
+void keep_annotated(Graph& graph) {
+  const std::vector<std::string_view> names = annotated_tensors(graph);
   const std::unordered_set<std::string_view> wanted(names.begin(), names.end());
-  for (const Value& value : original.values) {
-    if (value.constant && wanted.contains(value.name)) rewritten.add_value(value);
-  }
-  return rewritten;
+  for (Value& value : graph.values) value.is_kept = value.constant && wanted.contains(value.name);
 }
 
 Passthrough without_stale_sharding(const Node& node, std::span<const std::string_view> names) {

@@ -13,9 +13,8 @@ namespace untwist {
 
 /// The tensors that a graph's quantization annotations name as scales and zero points.
 std::vector<std::string_view> annotated_tensors(const Graph& graph);
-/// `rewritten`, with the constants of `original` that those annotations name. No node need read
-/// them.
-Graph with_annotated_constants(Graph rewritten, const Graph& original);
+/// Sets Value::is_kept on the constants among them.
+void keep_annotated(Graph& graph);
 
 /// A node's passthrough, less the sharding specs for tensors that are not among `names`. A tensor
 /// in another order has another name, so the axes of the specs that stay are still right.

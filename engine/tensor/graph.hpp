@@ -45,12 +45,18 @@ struct Value {
   /// The elements of a small integer tensor, where infer_types() could work them out.
   std::optional<std::vector<Dim>> elements;
   Passthrough passthrough;
+  /// An input or an output is written with the type that its file declared, unless this is set.
+  bool is_redeclared = false;
+  /// A constant that stays though no node reads it, because its file refers to it by name.
+  bool is_kept = false;
 };
 
 /// An attribute of a kind that untwist does not interpret, or one that refers to an attribute of
 /// the enclosing function. No rule moves a node that has one.
 struct OpaqueAttribute {
   Passthrough encoded;
+  /// The attribute of the enclosing function that it stands for, if any.
+  std::string refers_to;
 
   friend bool operator==(const OpaqueAttribute&, const OpaqueAttribute&) = default;
 };
@@ -91,8 +97,7 @@ struct Node {
   std::vector<Attribute> attributes;
   /// Graph attributes.
   std::vector<Body> bodies;
-  /// Standard in a file, where a node in another layout is a call
-  /// (library/optimizer/calls/calls.hpp).
+  /// In a result of optimize(), a node in another layout is named after a Kernel.
   Layout layout;
   Passthrough passthrough;
   /// The optimiser was given this node, and no rule has changed it.
@@ -163,6 +168,26 @@ struct Function {
   bool lists_types = false;
 };
 
+/// An op of a backend's, which nodes call by its domain and name: a standard op in another layout,
+/// or a permute.
+struct Kernel {
+  /// The start of the domain of a backend's calls, and the version of their contract.
+  static constexpr std::string_view kDomainPrefix = "untwist.";
+  static constexpr std::int64_t kVersion = 1;
+  /// Where a permute is written as a function, the name of its one node.
+  static constexpr std::string_view kPermuteMark = "untwist.permute";
+
+  std::string domain;
+  std::string name;
+  /// The standard op and its layout. Each input is the index of one of the call's, or kNoValue. The
+  /// attributes are those that any call has, each with the value from the first such call.
+  Node standard;
+  /// For a permute, the attribute in which a call holds the order.
+  std::string order;
+  /// Whether files leave it undefined, for a reader that knows it by its name.
+  bool is_plain = false;
+};
+
 /// A file that a model was read from, as it was at that time.
 struct SourceFile {
   std::uint64_t device = 0;
@@ -181,6 +206,8 @@ struct Storage {
   std::vector<std::string> data_files;
   /// Those files and its own. What is written from the model is no more readable than they are.
   std::vector<SourceFile> sources;
+  /// The whole file, for a format whose writer takes from there what no Model holds.
+  TensorPtr original;
 };
 
 struct Model {
@@ -188,6 +215,8 @@ struct Model {
   std::vector<Opset> opsets;
   Graph graph;
   std::vector<Function> functions;
+  /// Those that optimize() has made nodes call.
+  std::vector<Kernel> kernels;
   std::vector<std::pair<std::string, std::string>> metadata;
   SymbolTable symbols;
   Passthrough passthrough;

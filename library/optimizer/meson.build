@@ -1,9 +1,8 @@
 optimizer_deps = [backend_dep, formats_dep]
 optimizer_lib = static_library(
   'optimizer',
-  'calls/format.cpp',
+  'calls/name.cpp',
   'calls/raise.cpp',
-  'calls/write.cpp',
   'emit/emit.cpp',
   'emit/graph_writer.cpp',
   'graph_optimizer.cpp',

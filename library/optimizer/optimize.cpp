@@ -3,7 +3,6 @@
 #include <algorithm>
 
 #include "backends/cost/legality.hpp"
-#include "engine/formats/naming.hpp"
 #include "engine/tensor/inference/infer.hpp"
 #include "engine/tensor/known.hpp"
 #include "library/optimizer/calls/calls.hpp"
@@ -125,7 +124,8 @@ double search(Job& job, Model& model, Graph& graph, const std::vector<Opset>& op
     const bool again = !optimizer.planner().caps_reached().empty() && round < kRounds &&
                        job.options.infer_types && job.seconds() < job.options.limits.seconds &&
                        first_measure(job, best) < kWorthAnother * first_measure(job, graph);
-    graph = with_annotated_constants(std::move(best), graph);
+    std::ranges::copy_if(graph.values, std::back_inserter(best.values), &Value::is_kept);
+    graph = std::move(best);
     if (!again) return optimizer.lower_bound();
     check_types(job, model);  // This also finds the elements of the new lists of axes and sizes.
     job.report.stopped_by = stopped_before;
@@ -181,7 +181,7 @@ Report optimize(Model& model, const Backend& backend, const Options& options,
   report.host_nodes = check_limits(model, job.table, backend);
   report.remaining = find_conflicts(model, job.table, backend);
   if (watcher.optimized) watcher.optimized(model);
-  write_calls(model, backend, {options.plain_domain});
+  name_calls(model, backend, options.plain_domain);
   report.seconds = job.seconds();
   return std::move(report);
 }

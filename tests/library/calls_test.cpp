@@ -19,9 +19,9 @@ Model two_convs() {
   return sketch.model;
 }
 
-Model written(Model model, const Backend& backend, const CallOptions& options = {}) {
+Model written(Model model, const Backend& backend, const std::string& plain_domain = {}) {
   lower_model(model, backend);
-  write_calls(model, backend, options);
+  name_calls(model, backend, plain_domain);
   return through_a_file(model);
 }
 
@@ -49,6 +49,24 @@ TEST_CASE("calls share a function, and come back as the ops that they are") {
   CHECK(result_of(model) == result_of(two_convs()));
   lower_model(model, nhwc);
   CHECK(count(model, "Transpose") == 6);
+}
+
+TEST_CASE("a call has its layout, and is raised with no file between") {
+  const Backend nhwc = Backend::load("nhwc");
+  for (const char* plain_domain : {"", "com.acme"}) {
+    Model model = two_convs();
+    lower_model(model, nhwc);
+    name_calls(model, nhwc, plain_domain);
+    CHECK(model.functions.empty());
+    REQUIRE(model.kernels.size() == 1);
+    CHECK(model.kernels[0].standard.op == "Conv");
+    CHECK(first(model, kCall).layout == Layout{{{0, 2, 3, 1}, {0, 2, 3, 1}}, {{0, 2, 3, 1}}});
+
+    raise_calls(model, nhwc);
+    CHECK(model.kernels.empty());
+    CHECK(model.opsets.size() == 1);
+    CHECK(result_of(model) == result_of(two_convs()));
+  }
 }
 
 TEST_CASE("an operand that is left out keeps its place") {
@@ -82,11 +100,11 @@ TEST_CASE("the body of a function is believed, not its name") {
 }
 
 TEST_CASE("calls may be plain nodes") {
-  const Model model = written(two_convs(), Backend::load("nhwc"), {"com.acme"});
+  const Model model = written(two_convs(), Backend::load("nhwc"), "com.acme");
   CHECK(model.functions.empty());
   CHECK(first(model, kCall).domain == "com.acme");
   CHECK(opset_version(model.opsets, "com.acme") == 1);
-  CHECK_THROWS_AS(written(two_convs(), Backend::load("nhwc"), {"ai.onnx"}), UsageError);
+  CHECK_THROWS_AS(written(two_convs(), Backend::load("nhwc"), "ai.onnx"), UsageError);
 }
 
 TEST_CASE("every form of declared permute becomes a Transpose") {

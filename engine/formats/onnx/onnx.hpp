@@ -11,7 +11,6 @@
 namespace untwist {
 
 /// Nodes come sorted, Constant nodes as constants, and types as declared. Throws InputError.
-Model read_onnx(const std::string& path);
 /// `name` is for messages. External data is looked for beside `path`, and refused without one.
 Model parse_onnx(const SharedBytes& bytes, const std::string& name,
                  const std::optional<std::string>& path = {});
@@ -20,10 +19,5 @@ Model parse_onnx(const SharedBytes& bytes, const std::string& name,
 std::string serialize_onnx(const Model& model);
 /// Adds the model, and its data file if it needs one, to `files`.
 void stage_onnx(const Model& model, const std::string& path, OutputFiles& files);
-void write_onnx(const Model& model, const std::string& path);
-
-/// An input or an output is written as it was declared, whatever Value::type has become. After
-/// this call it is written from Value::type.
-void forget_declaration(Value& value);
 
 }  // namespace untwist

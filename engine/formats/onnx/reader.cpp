@@ -6,6 +6,7 @@
 
 #include "engine/formats/identify.hpp"
 #include "engine/formats/naming.hpp"
+#include "engine/formats/onnx/calls.hpp"
 #include "engine/formats/onnx/fields.hpp"
 #include "engine/formats/onnx/onnx.hpp"
 #include "engine/formats/onnx/tensor.hpp"
@@ -176,6 +177,7 @@ class Reader {
     check_header(graphs.size());
     Scope scope(reading_, model.graph);
     read_graph(graphs[0], scope);
+    keep_annotated(model.graph);
     model.storage.lists_types = lists_types_;
     for (const std::string_view function : functions) read_function(function);
     check_functions(model.functions);
@@ -301,7 +303,7 @@ class Reader {
       if (is_input && reading_.model.ir_version >= 4) {
         values[id].fallback = std::move(tensor);
       } else {
-        forget_declaration(values[id]);
+        values[id].passthrough = wire::without(values[id].passthrough, ValueInfoProto::type);
         make_constant(values[id], std::move(tensor));
       }
     });
@@ -399,7 +401,7 @@ class Reader {
     }
     check_opaque_attribute(message);
     stored.passthrough.clear();
-    add(OpaqueAttribute{wire::without(message, AttributeProto::name)});
+    add(opaque_attribute(wire::without(message, AttributeProto::name)));
   }
 
   void read_body(std::string_view message, StoredAttribute& stored, Node& node, Scope& outer) {
@@ -456,7 +458,5 @@ Model parse_onnx(const SharedBytes& bytes, const std::string& name,
   std::ranges::replace_if(cause, [](unsigned char c) { return c < ' '; }, '?');
   throw InputError(name + ": " + cause);
 }
-
-Model read_onnx(const std::string& path) { return parse_onnx(read_model_bytes(path), path, path); }
 
 }  // namespace untwist

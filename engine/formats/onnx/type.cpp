@@ -2,7 +2,6 @@
 
 #include "engine/formats/limits.hpp"
 #include "engine/formats/onnx/fields.hpp"
-#include "engine/formats/onnx/onnx.hpp"
 #include "engine/formats/onnx/wire.hpp"
 
 namespace untwist {
@@ -121,7 +120,7 @@ void read_declaration(std::string_view message, bool at_boundary, Value& value, 
 }
 
 std::string_view kept_type(const Value& value) {
-  return wire::find_bytes(value.passthrough, ValueInfoProto::type);
+  return value.is_redeclared ? "" : wire::find_bytes(value.passthrough, ValueInfoProto::type);
 }
 
 std::string write_type(const TensorType& type, const SymbolTable& symbols,
@@ -153,9 +152,4 @@ std::string write_value_info(const Value& value, std::string_view name,
 }
 
 }  // namespace onnx
-
-void forget_declaration(Value& value) {
-  value.passthrough = wire::without(value.passthrough, onnx::ValueInfoProto::type);
-}
-
 }  // namespace untwist

@@ -4,6 +4,7 @@
 
 #include "engine/formats/limits.hpp"
 #include "engine/formats/naming.hpp"
+#include "engine/formats/onnx/calls.hpp"
 #include "engine/formats/onnx/fields.hpp"
 #include "engine/formats/onnx/onnx.hpp"
 #include "engine/formats/onnx/tensor.hpp"
@@ -118,7 +119,8 @@ class Writer {
   /// Whether an initializer is not among its graph's inputs, which IR 3 does not allow.
   bool has_unlisted_initializer() const { return has_unlisted_initializer_; }
 
-  Rope write_main() {
+  Rope write_main(std::int64_t ir_version) {
+    lists_initializers_ = ir_version < 4;
     Level level{model_.graph, namer_.name_root(), Kind::main};
     return write_graph(level, "main");
   }
@@ -188,7 +190,7 @@ class Writer {
 
   void list_initializers(Level& level) {
     if (level.initializers.empty()) return;
-    if (model_.ir_version >= 4 || !model_.functions.empty() || level.kind != Kind::main) {
+    if (!lists_initializers_ || level.kind != Kind::main) {
       has_unlisted_initializer_ = true;
     }
     if (has_unlisted_initializer_) return;
@@ -311,7 +313,7 @@ class Writer {
   }
 
   Rope write_node(const Node& node, const Level& level) {
-    if (!node.layout.is_standard()) {
+    if (!node.layout.is_standard() && !calls_kernel(model_, node)) {
       throw InternalError(describe(level.graph, node) + " is in a layout that ONNX cannot state");
     }
     const auto name = [&](ValueId id) { return id == kNoValue ? "" : level.names[id]; };
@@ -360,27 +362,32 @@ class Writer {
   DataFile& data_;
   Namer namer_;
   std::int64_t opset_;
+  bool lists_initializers_ = false;
   bool added_nodes_ = false;
   bool has_unlisted_initializer_ = false;
 };
 
 Rope write_model(const Model& model, DataFile& data) {
+  const std::vector<Function> kernels = kernel_functions(model);
+  const bool has_functions = !model.functions.empty() || !kernels.empty();
+  const std::int64_t least = std::max(model.ir_version, has_functions ? kFunctionsSince : 0);
   Writer writer(model, nullptr, data);
-  const Rope graph = writer.write_main();
-  // IR 3 brought opset imports, 4 initializers that are no inputs, and 8 functions.
-  std::int64_t ir_version = writer.has_unlisted_initializer() ? 4 : 3;
-  if (!model.functions.empty()) ir_version = 8;
+  const Rope graph = writer.write_main(least);
+  // IR 3 brought opset imports, and 4 initializers that are no inputs.
+  const std::int64_t ir_version = writer.has_unlisted_initializer() ? 4 : 3;
   Rope out;
   std::string& text = out.text();
-  put_integer(text, ModelProto::ir_version, std::max(model.ir_version, ir_version));
+  put_integer(text, ModelProto::ir_version, std::max(least, ir_version));
   text += model.passthrough;
   put_message(out, ModelProto::graph, graph);
   put_opsets(text, ModelProto::opset_import, model.opsets, writer.needed_opset());
   for (const auto& [key, value] : model.metadata) {
     put_bytes(text, ModelProto::metadata_props, write_entry(key, value));
   }
-  for (const Function& function : model.functions) {
-    put_message(out, ModelProto::functions, Writer(model, &function, data).write_function());
+  for (const auto* functions : {&model.functions, &kernels}) {
+    for (const Function& function : *functions) {
+      put_message(out, ModelProto::functions, Writer(model, &function, data).write_function());
+    }
   }
   return out;
 }
@@ -404,12 +411,6 @@ void stage_onnx(const Model& model, const std::string& path, OutputFiles& files)
     if (content.size() <= kMaxWritten) return data.stage(content, files);
   }
   throw OutputError("cannot write " + path + ": even without its weights, it passes 2 GiB");
-}
-
-void write_onnx(const Model& model, const std::string& path) {
-  OutputFiles files;
-  stage_onnx(model, path, files);
-  files.commit();
 }
 
 }  // namespace untwist

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "engine/formats/onnx/calls.hpp"
 #include "engine/formats/onnx/fields.hpp"
 #include "engine/formats/onnx/tensor.hpp"
 #include "engine/formats/onnx/wire.hpp"
@@ -19,13 +20,6 @@ using onnx::AttributeProto;
 constexpr std::array<std::string_view, 8> kKinds{"float", "int",    "string", "tensor",
                                                  "graph", "floats", "ints",   "strings"};
 
-std::string encode_reference(std::string_view name, std::int64_t kind) {
-  std::string encoded;
-  wire::put_integer(encoded, AttributeProto::type, kind);
-  wire::put_bytes(encoded, AttributeProto::ref_attr_name, name);
-  return encoded;
-}
-
 OpaqueAttribute parse_reference(Tokens& tokens) {
   tokens.expect("(");
   const Token name = tokens.name("the name of the function's attribute");
@@ -37,7 +31,7 @@ OpaqueAttribute parse_reference(Tokens& tokens) {
                    std::vector<std::string>(kKinds.begin(), kKinds.end()));
   }
   tokens.expect(")");
-  return {encode_reference(name.text, found - kKinds.begin() + 1)};
+  return onnx::reference_to(name.text, found - kKinds.begin() + 1);
 }
 
 float parse_float(Tokens& tokens) {
@@ -67,7 +61,7 @@ AttributeValue parse_word(Tokens& tokens) {
   if (word.is("no_floats")) return std::vector<float>();
   if (word.is("no_strings")) return std::vector<std::string>();
   if (word.is("encoded")) {
-    OpaqueAttribute opaque{tokens.fields_argument({AttributeProto::name})};
+    OpaqueAttribute opaque = onnx::opaque_attribute(tokens.fields_argument({AttributeProto::name}));
     onnx::check_opaque_attribute(opaque.encoded);
     return opaque;
   }
@@ -78,9 +72,9 @@ AttributeValue parse_word(Tokens& tokens) {
 }
 
 std::string print_opaque(const OpaqueAttribute& opaque) {
-  const std::string_view name = wire::find_bytes(opaque.encoded, AttributeProto::ref_attr_name);
+  const std::string& name = opaque.refers_to;
   for (std::size_t k = 0; k < kKinds.size(); ++k) {
-    if (opaque.encoded == encode_reference(name, static_cast<std::int64_t>(k) + 1)) {
+    if (opaque.encoded == onnx::reference_to(name, static_cast<std::int64_t>(k) + 1).encoded) {
       return fmt::format("ref({}, {})", spell(name), kKinds[k]);
     }
   }

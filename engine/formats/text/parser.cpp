@@ -75,6 +75,7 @@ class Parser {
     try {
       Scope scope(reading_, model.graph);
       statements(scope, false);
+      keep_annotated(model.graph);
       place_ = last_function_;
       check_functions(model.functions);
     } catch (const Refusal& refusal) {

@@ -5,6 +5,7 @@
 #include <filesystem>
 
 #include "engine/formats/naming.hpp"
+#include "engine/formats/onnx/calls.hpp"
 #include "engine/formats/onnx/fields.hpp"
 #include "engine/formats/onnx/tensor.hpp"
 #include "engine/formats/onnx/type.hpp"
@@ -35,8 +36,9 @@ std::string print_op_tags(const std::string& domain, const std::string& op,
 }
 
 /// For reading only: no file holds a node in another layout.
-std::string print_layout(const Layout& layout) {
-  if (layout.is_standard()) return {};
+std::string print_layout(const Model& model, const Node& node) {
+  const Layout& layout = node.layout;
+  if (layout.is_standard() || onnx::calls_kernel(model, node)) return {};
   const auto side = [](const std::vector<Perm>& perms) {
     std::string text;
     for (const Perm& perm : perms) text += " " + print_attribute({}, {"", perm}, {});
@@ -57,7 +59,9 @@ class Printer {
 
   /// `settings` are lines that end the header.
   std::string print(std::string_view settings) {
-    std::string header = fmt::format("untwist graph {}\nir {}\n", kVersion, model_.ir_version);
+    const std::vector<Function> kernels = onnx::kernel_functions(model_);
+    const auto ir = std::max(model_.ir_version, kernels.empty() ? 0 : onnx::kFunctionsSince);
+    std::string header = fmt::format("untwist graph {}\nir {}\n", kVersion, ir);
     header += print_opsets(model_.opsets, "");
     for (const auto& [key, value] : model_.metadata) {
       header += fmt::format("metadata {} {}\n", in_quotes(key), in_quotes(value));
@@ -68,6 +72,7 @@ class Printer {
     header += settings;
     std::string text = print_root(model_.graph, "", false);
     for (const Function& function : model_.functions) text += print_function(function);
+    for (const Function& function : kernels) text += print_function(function);
     if (left_out_) {
       header += "# Doc strings and other annotations are left out; 'untwist convert' keeps them.\n";
     }
@@ -224,7 +229,7 @@ class Printer {
                            print_op(node.domain, node.op), operands,
                            print_op_tags(node.domain, node.op, node.overload),
                            node.name.empty() ? "" : " @name(" + in_quotes(node.name) + ")",
-                           print_layout(node.layout), annotation(node.passthrough)));
+                           print_layout(model_, node), annotation(node.passthrough)));
   }
 
   std::string print_result(ValueId id, Level& level) {

@@ -10,12 +10,12 @@ namespace {
 
 using namespace kernels;
 
-Kernel kernel_named(std::string_view op) {
+kernels::Kernel kernel_named(std::string_view op) {
   for (const auto family : {movement_kernels(), conversion_kernels(), product_kernels(),
                             window_kernels(), sampling_kernels()}) {
     if (const NamedKernel* found = find_named(family, op)) return found->kernel;
   }
-  const Kernel elementwise = elementwise_kernel(op);
+  const kernels::Kernel elementwise = elementwise_kernel(op);
   return elementwise != nullptr ? elementwise : reduction_kernel(op);
 }
 
@@ -39,7 +39,7 @@ std::optional<OpRow> equivalent_row(const OpRow& row, const OpTable& table) {
 
 /// What to run for a node.
 struct Plan {
-  Kernel kernel = nullptr;
+  kernels::Kernel kernel = nullptr;
   const OpRow* own = nullptr;
   std::optional<OpRow> equivalent;
 

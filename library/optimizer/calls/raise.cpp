@@ -10,7 +10,6 @@
 #include "engine/support/error.hpp"
 #include "engine/tensor/inference/infer.hpp"
 #include "library/optimizer/calls/calls.hpp"
-#include "library/optimizer/calls/format.hpp"
 #include "library/optimizer/lower/graphs.hpp"
 
 namespace untwist {
@@ -23,10 +22,16 @@ Callee callee(const Node& node) { return {node.domain, node.op, node.overload}; 
 Callee callee(const Function& called) { return {called.domain, called.name, called.overload}; }
 
 /// The one op of a function, with its layout. Its inputs count the function's own.
-struct Kernel {
+struct Meaning {
   Node node;
   std::int64_t opset = 0;
 };
+
+/// The call's attribute that an attribute in a function refers to. Empty for any other.
+std::string referent(const Attribute& attribute) {
+  const auto* opaque = std::get_if<OpaqueAttribute>(&attribute.value);
+  return opaque == nullptr ? std::string() : opaque->refers_to;
+}
 
 /// The literal order of the Transpose that gives `value`, and what it reads.
 std::pair<Perm, ValueId> undo_transpose(const Graph& body, ValueId value) {
@@ -42,16 +47,16 @@ std::pair<Perm, ValueId> undo_transpose(const Graph& body, ValueId value) {
 /// An attribute with a default, or under another name, is more than the contract allows.
 bool has_plain_references(const Function& function, const Node& node) {
   return std::ranges::all_of(node.attributes, [&](const Attribute& attribute) {
-    const std::string name = calls::referent(attribute);
+    const std::string name = referent(attribute);
     return name.empty() ||
            (name == attribute.name && std::ranges::count(function.attributes, name) > 0);
   });
 }
 
-std::optional<Kernel> read_kernel(const Function& function) {
+std::optional<Meaning> read_kernel(const Function& function) {
   const Graph& body = function.graph;
   const auto computes = [](const Node& node) { return !node.is("Transpose"); };
-  if (!function.domain.starts_with(calls::kDomainPrefix) || body.outputs.size() != 1 ||
+  if (!function.domain.starts_with(Kernel::kDomainPrefix) || body.outputs.size() != 1 ||
       std::ranges::count_if(body.nodes, computes) != 1) {
     return std::nullopt;
   }
@@ -71,7 +76,7 @@ std::optional<Kernel> read_kernel(const Function& function) {
     graphs::set_order(node.layout.inputs, k, inverted(enter));
   }
   const std::int64_t opset = opset_version(function.opsets, node.domain);
-  return Kernel{std::move(node), opset};
+  return Meaning{std::move(node), opset};
 }
 
 /// The attribute that holds the order, if this is the function of a permute op that we emitted.
@@ -79,15 +84,15 @@ std::string emitted_order(const Function& function) {
   const Graph& body = function.graph;
   if (body.nodes.size() != 1 || body.inputs.empty()) return {};
   const Node& node = body.nodes[0];
-  if (node.name != calls::kPermuteMark || !node.is("Transpose") || node.attributes.size() != 1 ||
+  if (node.name != Kernel::kPermuteMark || !node.is("Transpose") || node.attributes.size() != 1 ||
       node.attributes[0].name != "perm" || node.input(0) != body.inputs[0] ||
       node.outputs != body.outputs) {
     return {};
   }
-  return calls::referent(node.attributes[0]);
+  return referent(node.attributes[0]);
 }
 
-bool raise_kernel(Node& call, const Kernel& kernel, std::vector<Opset>& opsets) {
+bool raise_kernel(Node& call, const Meaning& kernel, std::vector<Opset>& opsets) {
   const std::int64_t opset = opset_version(opsets, kernel.node.domain);
   if (call.outputs.size() != 1 || !call.bodies.empty() || (opset != 0 && opset != kernel.opset)) {
     return false;
@@ -101,7 +106,7 @@ bool raise_kernel(Node& call, const Kernel& kernel, std::vector<Opset>& opsets) 
   node.attributes.clear();
   for (const Attribute& attribute : kernel.node.attributes) {
     const auto given = std::ranges::find(call.attributes, attribute.name, &Attribute::name);
-    if (calls::referent(attribute).empty()) {
+    if (referent(attribute).empty()) {
       node.attributes.push_back(attribute);
     } else if (given != call.attributes.end()) {
       node.attributes.push_back(*given);
@@ -155,6 +160,14 @@ class Raiser {
       if (auto name = emitted_order(function); !name.empty()) emitted_[callee(function)] = name;
       standard_opset_ = std::max(standard_opset_, opset_version(function.opsets, ""));
     }
+    for (Kernel& kernel : std::exchange(model.kernels, {})) {
+      const Callee key{kernel.domain, kernel.name, ""};
+      for (Attribute& each : kernel.standard.attributes)
+        each.value = OpaqueAttribute{{}, each.name};
+      const std::int64_t opset = opset_version(model.opsets, kernel.standard.domain);
+      if (kernel.order.empty()) kernels_[key] = {std::move(kernel.standard), opset};
+      if (!kernel.order.empty()) emitted_[key] = kernel.order;
+    }
     if (const std::int64_t main = opset_version(model.opsets, "")) standard_opset_ = main;
   }
 
@@ -183,6 +196,7 @@ class Raiser {
     if (node.domain.empty()) return;
     const Callee key = callee(node);
     if (const auto kernel = kernels_.find(key); kernel != kernels_.end()) {
+      node.layout = {};
       if (raise_kernel(node, kernel->second, *scope.opsets)) raised_.insert(key);
     } else if (const auto order = emitted_.find(key); order != emitted_.end()) {
       const auto* perm = node.get<Perm>(order->second);
@@ -269,7 +283,7 @@ class Raiser {
 
   Model& model_;
   const Backend& backend_;
-  std::map<Callee, Kernel> kernels_;
+  std::map<Callee, Meaning> kernels_;
   std::map<Callee, std::string> emitted_;
   std::set<Callee> raised_;
   /// For a graph that does not import the standard ops yet.

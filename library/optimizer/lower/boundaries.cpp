@@ -7,7 +7,6 @@
 #include <charconv>
 #include <utility>
 
-#include "engine/formats/onnx/onnx.hpp"
 #include "engine/support/error.hpp"
 #include "engine/support/source.hpp"
 #include "library/optimizer/lower/graphs.hpp"
@@ -223,11 +222,11 @@ void apply_boundary(Model& model, const Boundary& boundary) {
   Value& old = graph.values[inner];
   Value outer{.name = old.name,
               .type = graphs::permuted(old.type, perm),
-              .passthrough = std::exchange(old.passthrough, {})};
+              .passthrough = std::exchange(old.passthrough, {}),
+              .is_redeclared = true};
   if (const TensorPtr data = std::exchange(old.fallback, nullptr)) {
     outer.fallback = rearrange(*data, data->dims, perm, graphs::compose(data->dims, perm));
   }
-  forget_declaration(outer);
   old.name += "_original";
   slot = graph.add_value(std::move(outer));
   if (boundary.side == Side::input) {

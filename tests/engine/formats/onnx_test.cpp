@@ -73,11 +73,11 @@ TEST_CASE("before opset 9, an integer constant in a function is a Cast of floats
       ": f64[1] = [-1.0]\n  constant_1 = Cast(constant_1_1, to=i64)");
 }
 
-TEST_CASE("a boundary is written as declared until the declaration is forgotten") {
+TEST_CASE("a boundary is written as declared until it is redeclared") {
   Model model = parse("x: f32[2,3]; output x");
   model.graph.values[0].type.shape = Shape{3, 2};
   check_written(model, "x: f32[2,3]");
-  forget_declaration(model.graph.values[0]);
+  model.graph.values[0].is_redeclared = true;
   check_written(model, "x: f32[3,2]");
 }
 

@@ -5,7 +5,7 @@
 
 #include <nlohmann/json.hpp>
 
-#include "engine/formats/onnx/onnx.hpp"
+#include "engine/formats/model_file.hpp"
 #include "engine/support/error.hpp"
 #include "engine/tensor/inference/infer.hpp"
 #include "engine/tensor/interpreter/interpreter.hpp"
@@ -56,7 +56,7 @@ json describe_tensor(const Tensor& tensor) {
 json describe_model(const std::string& path, const OpTable& table) {
   json report = json::object();
   try {
-    Model model = read_onnx(path);
+    Model model = load_model(path);
     infer_types(model, table);
     for (const ValueId output : model.graph.outputs) {
       report["types"].push_back(describe_type(model.graph.values[output].type, model.symbols));
