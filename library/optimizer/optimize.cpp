@@ -165,6 +165,9 @@ Report optimize(Model& model, const Backend& backend, const Options& options) {
 
 Report optimize(Model& model, const Backend& backend, const Options& options,
                 const Watcher& watcher) {
+  if (options.inline_calls && !options.plain_domain.empty()) {
+    throw UsageError("calls cannot be both inlined and written in a plain domain");
+  }
   Job job(backend, options, model.symbols);
   job.record_history = watcher.record_history;
   Report& report = job.report;
@@ -181,7 +184,11 @@ Report optimize(Model& model, const Backend& backend, const Options& options,
   report.host_nodes = check_limits(model, job.table, backend);
   report.remaining = find_conflicts(model, job.table, backend);
   if (watcher.optimized) watcher.optimized(model);
-  name_calls(model, backend, options.plain_domain);
+  if (options.inline_calls) {
+    inline_calls(model, job.table);
+  } else {
+    name_calls(model, backend, options.plain_domain);
+  }
   report.seconds = job.seconds();
   return std::move(report);
 }

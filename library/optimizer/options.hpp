@@ -48,6 +48,8 @@ struct Options {
   std::vector<std::string> output_layouts;
   /// If not empty, ops in another layout are plain nodes in this domain, with no function.
   std::string plain_domain;
+  /// If true, there are no calls: an op in another layout is Transpose, the op, Transpose.
+  bool inline_calls = false;
   /// If false, every value must come with its true type, as in a graph that a framework traced.
   bool infer_types = true;
   SearchLimits limits;

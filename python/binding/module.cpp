@@ -91,6 +91,7 @@ void bind_options(nb::module_& module) {
       .def_rw("input_layouts", &Options::input_layouts)
       .def_rw("output_layouts", &Options::output_layouts)
       .def_rw("plain_domain", &Options::plain_domain)
+      .def_rw("inline_calls", &Options::inline_calls)
       .def("add_rules",
            [](Options& options, const std::string& path) {
              options.extra_rules.push_back(Source::read(path));

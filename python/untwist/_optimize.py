@@ -30,6 +30,7 @@ def optimize(
     rules: Iterable[Path] = (),
     ops: Iterable[Path] = (),
     plain_domain: str | None = None,
+    inline_calls: bool = False,
     time_limit: float | None = None,
 ) -> Result:
     """Gives a model that computes the same with the fewest transposes. `model` is not changed.
@@ -45,6 +46,7 @@ def optimize(
         rules: Files of rewrite rules, to use beside the standard ones.
         ops: Files of further rows for the op table.
         plain_domain: Writes ops in another layout as plain nodes in this domain, not as calls.
+        inline_calls: Writes each as Transpose, op, Transpose, for a converter that takes no calls.
         time_limit: Seconds after which the best graph so far is taken.
     """
     target = _core.Backend(os.fspath(backend))
@@ -52,6 +54,7 @@ def optimize(
     options.input_layouts = _requests(input_layouts)
     options.output_layouts = _requests(output_layouts)
     options.plain_domain = plain_domain or ""
+    options.inline_calls = inline_calls
     for path in _paths(rules):
         options.add_rules(path)
     for path in _paths(ops):

@@ -220,3 +220,24 @@ def test_compare_goes_on_past_a_backend_that_refuses(untwist, tmp_path):
     _, refused, row = done.stdout.splitlines()
     assert refused.startswith("flat") and "limit 'rank'" in refused
     assert row.split()[:3] == ["nhwc", "4", "2"]
+
+
+@pytest.mark.parametrize("backend", ["nhwc", "cortex-m", "qnn"])
+def test_inlined_calls_are_standard_ops(untwist, tmp_path, backend):
+    source, inlined = save(tmp_path, TWO_CONVS), tmp_path / "inlined.onnx"
+    untwist("optimize", source, "-o", inlined, "-b", backend, "--inline-calls")
+    model = onnx.load(inlined)
+    assert not model.functions and [each.domain for each in model.opset_import] == [""]
+    assert_same_values(onnx.load(source), model)
+    producers = {node.output[0]: node for node in model.graph.node}
+    convs = [node for node in model.graph.node if node.op_type == "Conv"]
+    assert len(convs) == 2
+    for conv in convs:
+        (after,) = (node for node in model.graph.node if conv.output[0] in node.input)
+        assert attribute(producers[conv.input[0]], "perm") == [0, 3, 1, 2]
+        assert attribute(after, "perm") == [0, 2, 3, 1]
+
+
+def test_calls_have_one_form(untwist, tmp_path):
+    both = "--inline-calls", "--plain-domain", "com.acme"
+    assert "both" in untwist("optimize", save(tmp_path, TWO_CONVS), *both, code=2).stderr

@@ -62,6 +62,24 @@ def test_a_file_with_external_data_is_optimised(tmp_path):
     assert untwist.verify(source, target)
 
 
+def test_a_private_model_stays_private_and_its_links_stay_inside(tmp_path):
+    source, target = tmp_path / "in" / "model.onnx", tmp_path / "out.onnx"
+    source.parent.mkdir()
+    onnx.save(sandwich(), source, save_as_external_data=True, size_threshold=0, location="w")
+    source.chmod(0o600)
+    untwist.optimize(source, output=target)
+    assert target.stat().st_mode & 0o777 == 0o600
+    source.with_name("w").symlink_to(source.with_name("w").rename(tmp_path / "private"))
+    with pytest.raises(untwist.InputError, match="leaves the model's folder"):
+        untwist.optimize(source)
+
+
+def test_calls_may_be_inlined():
+    model = untwist.optimize(convolution(), "nhwc", inline_calls=True).model
+    assert not model.functions and {node.domain for node in model.graph.node} == {""}
+    assert untwist.verify(convolution(), model)
+
+
 def test_a_backend_is_a_name_or_a_file(tmp_path):
     path = tmp_path / "mine.toml"
     path.write_text('format = 1\nextends = "nhwc"\n')

@@ -63,6 +63,7 @@ int run_optimize(const Arguments& arguments) {
   const Backend backend = Backend::load(backend_name(arguments));
   Options options = optimize_options(arguments);
   options.plain_domain = arguments.text("--plain-domain");
+  options.inline_calls = arguments.has("--inline-calls");
   options.time_rules = arguments.has("--profile") || arguments.has("--html");
   Model model = load_model(arguments.text("MODEL"));
   Pictures pictures(arguments);
@@ -108,6 +109,7 @@ Command optimize_command() {
           {"--profile", "", "Show each rule's matches, new nodes and time"},
           {"-q,--quiet", "", "Print no summary"},
           {"--plain-domain", "DOMAIN", "Write calls as plain nodes in this domain, with no bodies"},
+          {"--inline-calls", "", "Write each call as Transpose, op, Transpose, for a converter"},
       }),
       run_optimize};
 }

@@ -18,5 +18,7 @@ void raise_calls(Model& model, const Backend& backend);
 /// op, and Model::kernels lists what they call. `plain_domain` is as in Options; one that is the
 /// standard's throws UsageError.
 void name_calls(Model& model, const Backend& backend, const std::string& plain_domain = {});
+/// In place of that: each node with a layout becomes Transpose, the standard op, Transpose.
+void inline_calls(Model& model, const OpTable& table);
 
 }  // namespace untwist

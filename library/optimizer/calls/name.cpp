@@ -9,6 +9,7 @@
 #include "engine/support/error.hpp"
 #include "library/optimizer/calls/calls.hpp"
 #include "library/optimizer/lower/graphs.hpp"
+#include "library/optimizer/lower/lowering.hpp"
 
 namespace untwist {
 namespace {
@@ -176,6 +177,15 @@ void name_calls(Model& model, const Backend& backend, const std::string& plain_d
         fmt::format("the domain '{}' is the standard's; name one of your own", plain_domain));
   }
   CallNamer(model, backend, plain_domain).run();
+}
+
+void inline_calls(Model& model, const OpTable& table) {
+  // Lowering for a backend that knows no layouts does just that. It moves a graph's nodes, and so
+  // their bodies, which therefore come first.
+  const auto scopes = graphs::scopes(model);
+  for (auto scope = scopes.rbegin(); scope != scopes.rend(); ++scope) {
+    lower(*scope->graph, *scope->opsets, table, Backend{});
+  }
 }
 
 }  // namespace untwist
