@@ -14,6 +14,21 @@ constexpr std::int64_t kOpset = 21;
 
 }  // namespace
 
+Backend with_native_ops(Backend backend) {
+  for (std::string name : shipped_backends()) {
+    Backend owner = Backend::load(name);
+    backend.op_rows.insert(backend.op_rows.begin(), owner.op_rows.begin(), owner.op_rows.end());
+    std::ranges::replace(name, '-', '_');
+    for (Limit& limit : owner.limits) {
+      std::erase_if(limit.ops.names, [&](const auto& op) { return !op.starts_with(name + "::"); });
+      // A file that extends the owner has the limit already, and may have changed it.
+      const bool has = std::ranges::count(backend.limits, limit.name, &Limit::name) > 0;
+      if (!limit.ops.names.empty() && !has) backend.limits.push_back(std::move(limit));
+    }
+  }
+  return backend;
+}
+
 LoweredGraph::LoweredGraph() { model_.opsets = {{"", kOpset}, {kDomain, 1}}; }
 
 const Value& LoweredGraph::value(ValueId id) const {
@@ -45,20 +60,17 @@ ValueId LoweredGraph::add_reshape(ValueId operand, Shape shape) {
   return append(std::move(node), {{value(operand).type.dtype, std::move(shape)}}).front();
 }
 
-std::vector<ValueId> LoweredGraph::add_op(LoweredOp op) {
-  Node node{.op = op.like,
-            .name = std::move(op.name),
-            .inputs = std::move(op.operands),
-            .attributes = std::move(op.attributes)};
-  const std::string fresh =
-      op.row.empty() ? op.like : fmt::format("{}_{}", op.like, op_names_.size());
-  node.op = op_names_.try_emplace({op.op, op.like, op.row}, fresh).first->second;
-  if (!op.row.empty()) {
+std::vector<ValueId> LoweredGraph::add_op(Node node, const OpDescription& op,
+                                          std::vector<TensorType> results) {
+  const auto& [name, equivalent, row] = op;
+  const auto fresh = fmt::format("{}_{}", name.substr(name.rfind(':') + 1), op_names_.size());
+  node.op = op_names_.try_emplace(op, row.empty() ? equivalent : fresh).first->second;
+  if (!row.empty()) {
     node.domain = kDomain;
-    node.set("to", static_cast<std::int64_t>(op.results.at(0).dtype));
+    node.set("to", static_cast<std::int64_t>(results.at(0).dtype));
   }
   node.set("instance", std::ssize(graph().nodes));
-  return append(std::move(node), std::move(op.results));
+  return append(std::move(node), std::move(results));
 }
 
 std::size_t LoweredGraph::add_output(ValueId id) {
@@ -77,11 +89,11 @@ std::vector<ValueId> LoweredGraph::append(Node node, std::vector<TensorType> res
 Backend LoweredGraph::adapted(Backend backend) const {
   std::string rows = fmt::format("version 1\ndomain {}\nView : view\n", kDomain);
   for (const auto& [key, name] : op_names_) {
-    const auto& [op, like, row] = key;
-    if (!row.empty()) rows += fmt::format("{} : {}\n", name, row);
+    const auto& [op, equivalent, row] = key;
+    if (!row.empty()) rows += fmt::format("{} : {} type=to\n", name, row);
     for (Limit& limit : backend.limits) {
       for (OpSet* ops : {&limit.ops, &limit.except}) {
-        if (!ops->contains("", like) && std::ranges::count(ops->names, op) == 0) continue;
+        if (!ops->contains("", equivalent) && std::ranges::count(ops->names, op) == 0) continue;
         ops->names.push_back(qualified_name(row.empty() ? "" : kDomain, name));
       }
     }

@@ -12,18 +12,13 @@
 
 namespace untwist::python {
 
-struct LoweredOp {
-  std::string name;
-  /// As a limit names it: "aten::flip".
-  std::string op;
-  /// A standard op whose limits hold for it too.
-  std::string like;
-  /// What follows the colon in a row of the op table. Empty if the op is `like` itself.
-  std::string row;
-  std::vector<ValueId> operands;
-  std::vector<Attribute> attributes;
-  std::vector<TensorType> results;
-};
+/// A chip's kernel is the same under any backend. So this adds what each shipped backend says of
+/// the ops in its own namespace, such as cortex-m.toml's rows and limits for "cortex_m::minimum".
+Backend with_native_ops(Backend backend);
+
+/// An op's name, as "aten::flip"; the standard op that computes the same, if any; and what follows
+/// the colon in its row of the op table. With no row, the node is that standard op.
+using OpDescription = std::array<std::string, 3>;
 
 class LoweredGraph {
  public:
@@ -34,8 +29,8 @@ class LoweredGraph {
   ValueId add_transpose(std::string name, ValueId operand, Perm perm);
   /// Gives the operand itself if it has that shape.
   ValueId add_reshape(ValueId operand, Shape shape);
-  /// The node is never merged with another.
-  std::vector<ValueId> add_op(LoweredOp op);
+  /// The node is never merged with another. A limit on either of the op's names holds for it.
+  std::vector<ValueId> add_op(Node node, const OpDescription& op, std::vector<TensorType> results);
   /// Gives the value's place among the outputs.
   std::size_t add_output(ValueId value);
 
@@ -52,8 +47,8 @@ class LoweredGraph {
   Backend adapted(Backend backend) const;
 
   Model model_;
-  /// The name that the engine knows an op by, for each `op`, `like` and `row`.
-  std::map<std::array<std::string, 3>, std::string> op_names_;
+  /// The name that the engine knows each op by.
+  std::map<OpDescription, std::string> op_names_;
   std::map<ValueId, std::size_t> output_places_;
 };
 

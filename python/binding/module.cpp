@@ -1,10 +1,12 @@
 // untwist._core, which only the package itself uses. _core.pyi documents it.
 #include <nanobind/nanobind.h>
 #include <nanobind/ndarray.h>
+#include <nanobind/stl/array.h>
 #include <nanobind/stl/map.h>
 #include <nanobind/stl/optional.h>
 #include <nanobind/stl/pair.h>
 #include <nanobind/stl/string.h>
+#include <nanobind/stl/string_view.h>
 #include <nanobind/stl/variant.h>
 #include <nanobind/stl/vector.h>
 
@@ -16,7 +18,6 @@
 #include "python/binding/lowered_graph.hpp"
 
 namespace nb = nanobind;
-using namespace nb::literals;
 
 namespace untwist::python {
 namespace {
@@ -53,20 +54,30 @@ std::vector<std::pair<std::string, Strings>> emitted(const Backend& backend) {
   return ops;
 }
 
-std::map<std::string, std::vector<bool>> elementwise_ops(const Backend& backend) {
+bool forbids_broadcast(const Backend& backend, const std::string& op) {
+  return std::ranges::any_of(backend.limits, [&](const Limit& limit) {
+    return limit.broadcast == Broadcast::none && std::ranges::count(limit.ops.names, op) > 0;
+  });
+}
+
+std::vector<OpRow> rows_of(const Backend& backend, const std::string& first) {
   OpTable table;
+  table.load(Source("the dialect's ops", first));
   for (const Source& rows : backend.op_rows) table.load(rows);
-  std::map<std::string, std::vector<bool>> ops;
-  for (const OpRow& row : table.rows()) {
-    if (row.kind != OpKind::elementwise || row.impure) continue;
-    auto& is_data = ops[qualified_name(row.domain, row.name)] = {};
-    for (const Role role : row.roles) is_data.push_back(role == Role::data);
-  }
-  return ops;
+  return {table.rows().begin(), table.rows().end()};
 }
 
 void bind_backend(nb::module_& module) {
   module.def("shipped_backends", shipped_backends);
+  nb::class_<OpRow>(module, "Row")
+      .def_prop_ro("op", [](const OpRow& row) { return qualified_name(row.domain, row.name); })
+      .def_prop_ro("kind",
+                   [](const OpRow& row) { return row.impure ? "wall" : kind_name(row.kind); })
+      .def_prop_ro("axes", [](const OpRow& row) { return row.axes.attribute; })
+      .def_prop_ro("extents", [](const OpRow& row) { return row.extents.attribute; })
+      .def_ro("equivalent", &OpRow::equivalent)
+      .def_ro("operands", &OpRow::operands)
+      .def("is_data", [](const OpRow& row, std::size_t k) { return row.role(k) != Role::fixed; });
   nb::class_<Backend>(module, "Backend")
       .def(nb::new_(&Backend::load))
       .def("is_permute", is_permute)
@@ -75,7 +86,9 @@ void bind_backend(nb::module_& module) {
              return backend.uncrossable.contains(domain, op);
            })
       .def("emitted", emitted)
-      .def("elementwise_ops", elementwise_ops);
+      .def("with_native_ops", with_native_ops)
+      .def("forbids_broadcast", forbids_broadcast)
+      .def("rows", rows_of);
 }
 
 Options make_options(const std::string& objective) {
@@ -133,8 +146,7 @@ void bind_model(nb::module_& module) {
           Unlocked());
 }
 
-TensorType to_type(LoweredGraph& graph, const std::string& dtype,
-                   const std::vector<Numbers>& dims) {
+Shape to_shape(LoweredGraph& graph, const std::vector<Numbers>& dims) {
   Shape shape;
   for (const Numbers& dim : dims) {
     const Ints terms = dim.index() == 0 ? Ints{std::get<0>(dim)} : std::get<1>(dim);
@@ -145,7 +157,7 @@ TensorType to_type(LoweredGraph& graph, const std::string& dtype,
     if (!size) throw InputError("a size is a product of too many symbols");
     shape.push_back(*size);
   }
-  return {parse_dtype(dtype).value(), std::move(shape)};
+  return shape;
 }
 
 nb::tuple shape_of(LoweredGraph& graph, ValueId value) {
@@ -172,19 +184,19 @@ ValueId add_constant(LoweredGraph& graph, const std::string& dtype, Ints dims,
              .owner = std::make_shared<Memory>(memory)}));
 }
 
-std::vector<ValueId> add_op(LoweredGraph& graph, std::string name, std::string own,
-                            std::string like, std::string row, std::vector<ValueId> operands,
+std::vector<ValueId> add_op(LoweredGraph& graph, std::string name, const OpDescription& description,
+                            std::vector<ValueId> operands,
                             const std::map<std::string, Numbers>& attributes,
                             const std::string& dtype,
                             const std::vector<std::vector<Numbers>>& shapes) {
-  LoweredOp op{std::move(name), std::move(own), std::move(like), std::move(row),
-               std::move(operands)};
+  Node node{.name = std::move(name), .inputs = std::move(operands)};
   for (const auto& [key, numbers] : attributes) {
-    std::visit([&, &name = key](const auto& value) { op.attributes.push_back({name, value}); },
-               numbers);
+    std::visit([&, &name = key](const auto& value) { node.set(name, value); }, numbers);
   }
-  for (const auto& shape : shapes) op.results.push_back(to_type(graph, dtype, shape));
-  return graph.add_op(std::move(op));
+  std::vector<TensorType> results;
+  for (const auto& shape : shapes)
+    results.push_back({parse_dtype(dtype).value(), to_shape(graph, shape)});
+  return graph.add_op(std::move(node), description, std::move(results));
 }
 
 std::map<std::string, Numbers> attributes_of(const Node& node) {
@@ -217,24 +229,20 @@ void bind_graph(nb::module_& module) {
       .def_ro("inputs", &Node::inputs)
       .def_ro("outputs", &Node::outputs)
       .def_prop_ro("attributes", attributes_of);
-  const auto dtype_of = [](const LoweredGraph& graph, ValueId value) {
-    return std::string(dtype_name(graph.value(value).type.dtype));
-  };
   nb::class_<LoweredGraph>(module, "Graph")
       .def(nb::init<>())
       .def("add_input",
            [](LoweredGraph& graph, std::string name, const std::string& dtype, Dims dims) {
-             return graph.add_input(std::move(name), to_type(graph, dtype, dims));
+             return graph.add_input(std::move(name),
+                                    {parse_dtype(dtype).value(), to_shape(graph, dims)});
            })
       .def("add_constant", add_constant)
       .def("add_transpose", &LoweredGraph::add_transpose)
       .def("add_reshape",
-           [dtype_of](LoweredGraph& graph, ValueId operand, Dims dims) {
-             return graph.add_reshape(operand,
-                                      *to_type(graph, dtype_of(graph, operand), dims).shape);
+           [](LoweredGraph& graph, ValueId operand, Dims dims) {
+             return graph.add_reshape(operand, to_shape(graph, dims));
            })
-      .def("add_op", add_op, "name"_a, "op"_a, "like"_a, "row"_a, "operands"_a, "attributes"_a,
-           "dtype"_a, "shapes"_a)
+      .def("add_op", add_op)
       .def("add_output", &LoweredGraph::add_output)
       .def(
           "optimize",
@@ -245,7 +253,8 @@ void bind_graph(nb::module_& module) {
       .def("nodes", [](const LoweredGraph& graph) { return graph.graph().nodes; })
       .def("inputs", [](const LoweredGraph& graph) { return graph.graph().inputs; })
       .def("outputs", [](const LoweredGraph& graph) { return graph.graph().outputs; })
-      .def("dtype", dtype_of)
+      .def("dtype", [](const LoweredGraph& graph,
+                       ValueId value) { return dtype_name(graph.value(value).type.dtype); })
       .def("shape", shape_of)
       .def("memory", memory_of)
       .def("copy_data", copy_data);

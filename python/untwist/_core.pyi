@@ -24,14 +24,27 @@ class InternalError(Error, RuntimeError):
 
 def shipped_backends() -> list[str]: ...
 
+class Row:
+    """Of the op table. `axes` and `extents` are names of attributes."""
+
+    op: str
+    kind: str
+    axes: str
+    extents: str
+    equivalent: str
+    operands: int
+    def is_data(self, operand: int) -> bool: ...
+
 class Backend:
     def __init__(self, name_or_path: str) -> None: ...
     def is_permute(self, domain: str, op: str) -> bool: ...
     def is_uncrossable(self, domain: str, op: str) -> bool: ...
     def emitted(self) -> list[tuple[str, list[str]]]:
         """The ops to write a permute with, best first, and the types that each is limited to."""
-    def elementwise_ops(self) -> dict[str, list[bool]]:
-        """The backend's own, and whether each operand is data. The last entry repeats."""
+    def forbids_broadcast(self, op: str) -> bool: ...
+    def with_native_ops(self) -> Backend: ...
+    def rows(self, first: str) -> list[Row]:
+        """The rows in a text, and then the backend's."""
 
 class Options:
     input_layouts: list[str]
@@ -72,9 +85,7 @@ class Graph:
     def add_op(
         self,
         name: str,
-        op: str,
-        like: str,
-        row: str,
+        op: tuple[str, str, str],
         operands: Sequence[int],
         attributes: Mapping[str, int | Sequence[int]],
         dtype: str,

@@ -5,7 +5,7 @@ import importlib.metadata
 import inspect
 import os
 import warnings
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from typing import Any
 
 from executorch.exir.pass_base import (
@@ -18,8 +18,7 @@ from torch.export import ExportedProgram
 from torch.fx import GraphModule
 
 from untwist._core import UsageError
-from untwist._report import Objective, Report
-from untwist.torch._nodes import OpLike
+from untwist._report import Report
 from untwist.torch._pass import Rewriter
 
 __all__ = ["UntwistPass", "arm_pipeline"]
@@ -34,19 +33,9 @@ class UntwistPass(ExportedProgramPassBase, ExportPass):  # type: ignore[misc]
     is folded into them.
     """
 
-    def __init__(
-        self,
-        backend: str | os.PathLike[str] = "onnx",
-        *,
-        permutes: Iterable[OpLike] = (),
-        emit: OpLike | None = None,
-        uncrossable: Iterable[OpLike] = (),
-        objective: Objective = "count",
-    ) -> None:
+    def __init__(self, backend: str | os.PathLike[str] = "onnx", **options: Any) -> None:
         ExportPass.__init__(self)
-        self._rewriter = Rewriter(
-            backend, permutes=permutes, emit=emit, uncrossable=uncrossable, objective=objective
-        )
+        self._rewriter = Rewriter(backend, **options)
         #: Of the last run.
         self.report: Report | None = None
 

@@ -99,13 +99,16 @@ def test_the_pass_takes_the_place_of_cortex_ms_own():
     assert ours.module()(*inputs).equal(stock.module()(*inputs))
 
 
-@pytest.mark.parametrize("op", [OPS.minimum, OPS.maximum, torch.minimum])
-def test_a_kernel_of_four_sizes_gets_no_fifth(op):
+@pytest.mark.parametrize(
+    ("op", "backend"),
+    [(OPS.minimum, "cortex-m"), (OPS.maximum, "onnx"), (torch.minimum, "cortex-m")],
+)
+def test_a_kernel_of_four_sizes_gets_no_fifth(op, backend):
     def regrouped(x, rows):
         return x.reshape(3, rows, -1, 2, 5).transpose(1, 2).reshape(x.shape)
 
     module = Function(lambda x, y: regrouped(op(regrouped(x, 2), y), 4))
     shapes = [(3, 8, 2, 5), (3, 1, 2, 1)]
     inputs = tuple(torch.randint(-9, 9, shape, dtype=torch.int8) for shape in shapes)
-    (node,) = calls(optimized(module, inputs, "edge", backend="cortex-m"), "imum")
+    (node,) = calls(optimized(module, inputs, "edge", backend=backend), "imum")
     assert node.meta["val"].dim() <= 4

@@ -131,3 +131,23 @@ def test_a_list_that_hands_over_only_graph_modules_takes_the_pass():
     program = edge.transform([lambda graph_module: kind()(graph_module)]).exported_program()
     assert not permutes(program)
     assert_computes(program, module, X)
+
+
+@torch.library.custom_op("demo::rank", mutates_args=())
+def ranks(x: torch.Tensor, along: int) -> torch.Tensor:
+    return x.argsort(along).float().contiguous()
+
+
+@ranks.register_fake
+def _(x, along):
+    return x.new_empty(x.shape)
+
+
+@pytest.mark.parametrize(("limited", "left"), [("Slice", 0), ("demo::rank", 2), ("TopK", 2)])
+def test_a_row_gives_an_axis_and_a_limit_names_the_op(tmp_path, limited, left):
+    path = tmp_path / "demo.toml"
+    rows = "version 1\ndomain demo\nrank : along axis=along equivalent=TopK\n"
+    limit = f'[limits.last]\nops = "{limited}"\naxes = -1\nhard = false\n'
+    path.write_text(f'format = 1\n{limit}[ops]\nrows = """\n{rows}"""\n')
+    module = Function(lambda x: ranks(x.permute(NCHW), 3).permute(NHWC))
+    assert len(permutes(optimized(module, X, "aten", backend=path))) == left

@@ -8,8 +8,7 @@ from torch._subclasses.fake_tensor import is_fake
 from torch.export import ExportedProgram
 from torch.export.graph_signature import InputKind, InputSpec, OutputKind, TensorArgument
 from torch.fx import Graph, Node
-
-from untwist.torch._nodes import results_of
+from torch.utils._pytree import tree_leaves
 
 _KINDS = (InputKind.PARAMETER, InputKind.BUFFER, InputKind.CONSTANT_TENSOR)
 
@@ -70,7 +69,8 @@ class Constants:
         signature = self._program.graph_signature
         inputs = [node for node in self._graph.nodes if node.op == "placeholder"]
         signature.input_specs[:] = [_naming(self._specs[node], node) for node in inputs]
-        signature.output_specs[:] = map(_naming, signature.output_specs, results_of(self._graph))
+        results = tree_leaves(self._graph.output_node().args[0])
+        signature.output_specs[:] = map(_naming, signature.output_specs, results)
 
 
 def _naming(spec: Any, node: object) -> Any:

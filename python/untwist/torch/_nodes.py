@@ -9,7 +9,6 @@ from typing import Any
 import torch
 from torch._ops import OpOverload, OpOverloadPacket
 from torch.fx import Node, map_arg
-from torch.utils._pytree import tree_leaves
 
 from untwist._core import UsageError
 
@@ -89,9 +88,13 @@ class OpSet:
         return op.name in self._names or op.full_name in self._names
 
 
+def declared_arguments(node: Node) -> dict[str, torch.Argument]:
+    return schema_of(node.target).arguments  # type: ignore[union-attr]
+
+
 def argument(node: Node, name: str) -> Any:
     """The argument of that name, or its default. None if the op has no such argument."""
-    declared = schema_of(node.target).arguments  # type: ignore[union-attr]
+    declared = declared_arguments(node)
     if name not in declared:
         return None
     position = list(declared).index(name)
@@ -102,10 +105,11 @@ def argument(node: Node, name: str) -> Any:
 
 def with_arguments(node: Node, changes: Mapping[str, Any]) -> tuple[list[Any], dict[str, Any]]:
     """The node's arguments with some replaced. ExecuTorch's passes expect them by position."""
-    declared = schema_of(node.target).arguments  # type: ignore[union-attr]
+    declared = declared_arguments(node)
     names = list(declared)
     args, kwargs = list(node.args), dict(node.kwargs)
-    for name, value in changes.items():
+    for name in filter(changes.__contains__, names):
+        value = changes[name]
         if declared[name].kwarg_only or name in kwargs:
             kwargs[name] = value
             continue
@@ -131,10 +135,6 @@ def evaluate(node: Node) -> Any:
     """Runs the node on its operands' fake values."""
     args, kwargs = map_arg((node.args, node.kwargs), lambda each: each.meta["val"])
     return node.target(*args, **kwargs)
-
-
-def results_of(graph: torch.fx.Graph) -> list[Any]:
-    return list(tree_leaves(graph.output_node().args[0]))
 
 
 def rank(node: Node) -> int:
@@ -171,10 +171,7 @@ class Dialect:
             packet = getattr(getattr(ops.edge, namespace), packet_name)
         return getattr(packet, overload)
 
-    @functools.cached_property
-    def permute(self) -> Any:
-        return self.find("aten::permute_copy.default" if self.is_edge else "aten::permute.default")
-
-    @functools.cached_property
-    def reshape(self) -> Any:
-        return self.find("aten::view_copy.default" if self.is_edge else "aten::reshape.default")
+    def aten(self, view: str) -> Any:
+        """ATen's `permute` or `reshape`, or the op that stands for it in the edge dialect."""
+        copying = {"permute": "permute_copy", "reshape": "view_copy"}
+        return self.find(f"aten::{copying[view] if self.is_edge else view}.default")

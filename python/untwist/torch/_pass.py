@@ -29,10 +29,10 @@ class Rewriter:
         uncrossable: Iterable[OpLike] = (),
         objective: Objective = "count",
     ) -> None:
-        self._backend = _core.Backend(os.fspath(backend))
+        self._backend = _core.Backend(os.fspath(backend)).with_native_ops()
         self._emit = None if emit is None else op_name(emit)
-        self._permutes = OpSet(permutes, [self._emit] if self._emit else [])
-        self._uncrossable = OpSet(uncrossable)
+        declared = OpSet(permutes, [self._emit] if self._emit else [])
+        self._catalogue = Catalogue(self._backend, declared, OpSet(uncrossable))
         self._options = _core.Options(objective)
 
     def rewrite(
@@ -44,9 +44,9 @@ class Rewriter:
         """
         dialect = Dialect.of(graph)
         emitted = self._emitted(dialect)
+        keeps_dim_order = dialect.is_edge and has_dim_order
         constants = Constants(graph, program)
-        catalogue = Catalogue(self._backend, self._permutes, self._uncrossable, constants)
-        reader = Reader(graph, catalogue, keeps_dim_order=dialect.is_edge and has_dim_order)
+        reader = Reader(graph, self._catalogue, constants, keeps_dim_order=keeps_dim_order)
         before = _permuted_sizes(reader.engine)
         report = Report.from_json(reader.engine.optimize(self._backend, self._options))
         if _permuted_sizes(reader.engine) == before:

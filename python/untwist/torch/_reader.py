@@ -4,6 +4,7 @@ The graph is cut at each wall: what a wall reads is an output to the engine, and
 input. So walls keep their order and their effects, and the engine needs to know nothing of them.
 """
 
+import functools
 import operator
 from collections.abc import Sequence
 from typing import Any
@@ -13,10 +14,11 @@ from torch.fx import Graph, Node
 
 from untwist import _core
 from untwist.torch._catalogue import Catalogue
+from untwist.torch._constants import Constants
 from untwist.torch._effects import Effects
 from untwist.torch._nodes import Schema, argument, is_tensor, schema, schema_of
-from untwist.torch._ops import Elementwise, Op
-from untwist.torch._sizes import Shape, Sizes, lone_symbols, product, symbols_in
+from untwist.torch._ops import Op
+from untwist.torch._sizes import Shape, Sizes, as_matrix, lone_symbols, product, symbols_in
 
 DTYPES = {
     torch.bool: "bool",
@@ -36,11 +38,15 @@ DTYPES = {
 
 
 class Reader:
-    def __init__(self, graph: Graph, catalogue: Catalogue, *, keeps_dim_order: bool) -> None:
+    def __init__(
+        self, graph: Graph, catalogue: Catalogue, constants: Constants, *, keeps_dim_order: bool
+    ) -> None:
         self.graph = graph
         self.catalogue = catalogue
+        self.constants = constants
         self.effects = Effects(graph)
         self.sizes = Sizes()
+        self.shape = functools.cache(lambda node: self.sizes.shape(node.meta["val"]))
         self.engine = _core.Graph()
         self.ops: dict[Node, Op] = {}
         #: The nodes that the engine's answer replaces.
@@ -54,18 +60,12 @@ class Reader:
         self._keeps_dim_order = keeps_dim_order
         self._values: dict[Node, int] = {}
         self._parts: dict[Node, list[int]] = {}
-        self._shapes: dict[Node, Shape] = {}
         self._fixed: set[Node] = set()
         #: The symbols that can be read off a wall's result, and off any tensor.
         self._given_symbols: set[int] = set()
         self._known_symbols: set[int] = set()
         for node in graph.nodes:
             self._read(node)
-
-    def shape(self, node: Node) -> Shape:
-        if node not in self._shapes:
-            self._shapes[node] = self.sizes.shape(node.meta["val"])
-        return self._shapes[node]
 
     def schema(self, node: Node) -> Any:
         """An in-place op that nothing observes counts as its functional twin."""
@@ -101,7 +101,7 @@ class Reader:
         if not tensors or not self._is_plain(node) or not all(map(self._is_movable, tensors)):
             return False
         if not self._read_move(node, op):
-            found = self.catalogue.crossable(node, op)
+            found = self.catalogue.crossable(node, op, self.constants)
             if found is None or not self._is_sound(found):
                 return False
             self._add_op(found)
@@ -152,7 +152,7 @@ class Reader:
         order = self.catalogue.permutation(node, op)
         if order is not None:
             self._values[node] = self.engine.add_transpose(node.name, self._value(source), order)
-        elif self.catalogue.is_view(op) and product(self.shape(source)) == product(
+        elif self.catalogue.is_view(node, op) and product(self.shape(source)) == product(
             self.shape(node)
         ):
             self._values[node] = self.engine.add_reshape(self._value(source), self.shape(node))
@@ -167,9 +167,9 @@ class Reader:
             return False
         if op.fused and (op.fused in self.effects.pinned or not self._is_plain(op.fused)):
             return False
-        if isinstance(op, Elementwise):
-            return is_tensor(op.node) and _broadcast(operands) == results[0]
-        if op.like == "MatMul":
+        if op.row == "elementwise":
+            return _broadcast(operands) == results[0]
+        if op.row in ("", "matmul (left right)"):
             # The engine may broadcast a constant right side, which a batched product cannot take.
             is_fixed = any(map(self._is_fixed, op.operands))
             batch = _broadcast([shape[:-2] for shape in operands])
@@ -179,33 +179,29 @@ class Reader:
             )
         return True
 
-    def _data(self, node: Node) -> torch.Tensor | None:
-        return None if node in self.effects.written else self.catalogue.constants.data(node)
+    def data(self, node: Node) -> torch.Tensor | None:
+        return None if node in self.effects.written else self.constants.data(node)
 
     def _is_fixed(self, node: Node | torch.Tensor) -> bool:
         """Whether it depends on no input."""
-        return not isinstance(node, Node) or node in self._fixed or self._data(node) is not None
+        return not isinstance(node, Node) or node in self._fixed or self.data(node) is not None
 
     def _add_op(self, op: Op) -> None:
         last = op.fused or op.node
         results = _results(last)
         shapes = [self.shape(n) if isinstance(n, Node) else tuple(n.shape) for n in op.operands]
         shapes += [self.sizes.shape(value) for value in results]
-        seen = op.seen_as(shapes)
+        seen = list(shapes)
+        if op.as_matrices:
+            seen[0], seen[1], seen[-1] = map(as_matrix, (seen[0], seen[1], seen[-1]))
         operands = [
             self.engine.add_reshape(self._value(operand), shape)
             for operand, shape in zip(op.operands, seen, strict=False)
         ]
         count = len(operands)
+        described = (self.schema(op.node).name, op.equivalent, op.row)
         values = self.engine.add_op(
-            name=op.node.name,
-            op=self.schema(op.node).name,
-            like=op.like,
-            row=op.row,
-            operands=operands,
-            attributes=op.attributes,
-            dtype=DTYPES[results[0].dtype],
-            shapes=seen[count:],
+            op.node.name, described, operands, op.attributes, DTYPES[results[0].dtype], seen[count:]
         )
         self.ops[op.node] = op
         self._known_symbols.update(*map(lone_symbols, shapes[count:]))
@@ -220,7 +216,7 @@ class Reader:
         if isinstance(operand, torch.Tensor):
             return self._add_constant(operand, operand)
         if operand not in self._values:
-            if (data := self._data(operand)) is not None:
+            if (data := self.data(operand)) is not None:
                 self._values[operand] = self._add_constant(data, operand)
             else:
                 dtype = DTYPES[operand.meta["val"].dtype]

@@ -12,6 +12,8 @@ from typing import Any
 import torch
 from torch.fx import Graph, Node
 
+from untwist.torch._nodes import evaluate
+
 #: A number, or a coefficient followed by sorted symbols.
 Dim = int | tuple[int, ...]
 Shape = tuple[Dim, ...]
@@ -22,6 +24,10 @@ def product(dims: Iterable[Dim]) -> Dim:
     coefficient = math.prod(term[0] for term in terms)
     symbols = sorted(symbol for term in terms for symbol in term[1:])
     return (coefficient, *symbols) if symbols else coefficient
+
+
+def as_matrix(shape: Shape) -> Shape:
+    return (product(shape[:-1]), shape[-1])
 
 
 def symbols_in(shape: Shape) -> set[int]:
@@ -96,7 +102,5 @@ class Sizes:
 
 def _compute(graph: Graph, function: Any, left: Node, right: Node | int) -> Node:
     node = graph.call_function(function, (left, right))
-    node.meta["val"] = function(
-        left.meta["val"], right.meta["val"] if isinstance(right, Node) else right
-    )
+    node.meta["val"] = evaluate(node)
     return node

@@ -4,10 +4,10 @@ Each op is written anew where it stood, so the order of the nodes stays. A permu
 written when a node first needs it. Then the old nodes go, and the new ones take their names.
 """
 
+import functools
 import operator
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Sequence
 from typing import Any
 
 import torch
@@ -16,8 +16,16 @@ from torch.fx import Node, map_arg
 from torch.fx.passes.shape_prop import _extract_tensor_metadata
 
 from untwist import _core
-from untwist.torch._nodes import Dialect, evaluate, is_tensor, schema, schema_of, with_arguments
-from untwist.torch._ops import Attributes, Op
+from untwist.torch._nodes import (
+    Dialect,
+    argument,
+    evaluate,
+    is_tensor,
+    schema,
+    schema_of,
+    with_arguments,
+)
+from untwist.torch._ops import Call, Op
 from untwist.torch._reader import DTYPES, Reader
 from untwist.torch._sizes import Shape, product
 from untwist.torch._strides import lie_alike, with_strides
@@ -31,22 +39,13 @@ _PROVENANCE = (
 )
 
 
-@dataclass
-class Moved:
-    """An op as the engine left it."""
-
-    inputs: list[int]
-    operands: list[Shape]
-    results: list[Shape]
-    attributes: Attributes
-
-
 class Writer:
     def __init__(self, reader: Reader, dialect: Dialect, emitted: Sequence[Any]) -> None:
         self._reader = reader
         self._engine = reader.engine
         self._graph = reader.graph
-        self._constants = reader.catalogue.constants
+        self._constants = reader.constants
+        self.shape = reader.shape
         self._dialect = dialect
         self._emitted = emitted
         self._old = {node.name: node for node in reader.replaced}
@@ -59,7 +58,7 @@ class Writer:
                 self._ops[node.name].append(node)
         #: For a value of the engine, the node that holds its elements in order, in any shape.
         self._holders = dict(zip(self._engine.inputs(), reader.inputs, strict=True))
-        self._views: dict[tuple[Node, Shape], Node] = {}
+        self._shaped = functools.cache(self._reshape)
         self._heirs: dict[Node, Node] = {}
         #: The fake values as they were. In ATen their strides may change.
         self._before = {node: node.meta.get("val") for node in self._graph.nodes}
@@ -75,71 +74,37 @@ class Writer:
                 elif node in self._reader.ops:
                     self._write_op(self._reader.ops[node])
                 elif isinstance(node.meta.get("val"), int | torch.SymInt):
-                    sizes = self._reader.sizes
-                    _replace_size(node, sizes.argument(sizes.dim(node.meta["val"]), self._graph))
+                    (size,) = self._argument((self._reader.sizes.dim(node.meta["val"]),), None)
+                    for user in list(node.users):
+                        _replace_operands(user, {node: size})
         self._erase_old_nodes()
         self._constants.update_signature()
-
-    # What an Op writes itself with.
-
-    def shape(self, node: Node) -> Shape:
-        return self._reader.shape(node)
-
-    def operands(self, op: Op, moved: Moved, shapes: Sequence[Shape] | None = None) -> list[Node]:
-        """The op's first operands, in the engine's shapes or in others of the same size."""
-        return [
-            self._tensor(value, shape, old)
-            for value, shape, old in zip(
-                moved.inputs, shapes or moved.operands, op.operands, strict=False
-            )
-        ]
-
-    def size_arguments(self, shape: Shape) -> list[int | Node]:
-        return [self._reader.sizes.argument(dim, self._graph) for dim in shape]
-
-    def constant_data(self, value: int) -> torch.Tensor:
-        while value in self._moves and self._moves[value].op != "Transpose":
-            value = self._moves[value].inputs[0]
-        dtype = _TORCH_DTYPES[self._engine.dtype(value)]
-        memory = torch.frombuffer(self._engine.copy_data(value), dtype=dtype)
-        return memory.reshape(self._engine.shape(value))
-
-    def gathered(self, constant: Node, order: torch.Tensor) -> Node:
-        data = self._constants.data(constant)
-        assert data is not None
-        return self._constants.add(data[order], constant)
-
-    def call(
-        self,
-        op: Op,
-        operands: Sequence[Node],
-        shapes: Sequence[Shape],
-        changes: Mapping[str, Any] | None = None,
-    ) -> Node:
-        """Writes the op with new operands and arguments. `shapes` are those of its results."""
-        waiting = defaultdict(list)
-        for old, new in zip(op.operands, operands, strict=False):
-            waiting[old].append(new)
-        args, kwargs = map_arg(
-            with_arguments(op.node, changes or {}),
-            lambda each: waiting[each].pop(0) if waiting[each] else each,
-        )
-        node = self._copy(op.node, args, kwargs, shapes)
-        if op.fused:
-            node = self._copy(op.fused, (node, *op.fused.args[1:]), op.fused.kwargs, shapes)
-        return node
 
     # Ops and walls.
 
     def _write_op(self, op: Op) -> None:
         for found in self._ops[op.node.name]:
-            results = [self._engine.shape(value) for value in found.outputs]
-            operands = [self._engine.shape(value) for value in found.inputs]
-            node = op.write(Moved(found.inputs, operands, results, found.attributes), self)
+            call = op.respell(self._as_left(op, found))
+            waiting = defaultdict(list)
+            for value, shape, old in zip(found.inputs, call.operands, op.operands, strict=False):
+                waiting[old].append(self._tensor(value, shape, old))
+            node = self._copy(op.node, call.arguments, waiting, call.results)
+            node.meta.update(call.meta)
+            if op.fused:
+                node = self._copy(op.fused, call.fused_arguments, {op.node: [node]}, call.results)
             for k, value in enumerate(found.outputs):
                 holder = node if is_tensor(node) else self._part(op.node, node, k)
                 self._holders[value] = holder
                 self._reader.sizes.offer(holder, self.shape(holder))
+
+    def _as_left(self, op: Op, found: _core.Node) -> Call:
+        """The op as the engine left it."""
+        array = None if isinstance(op.operands[-1], Node) else self._data(found.inputs[-1])
+        if op.as_matrices:
+            shapes = [self.shape(each) for each in op.operands if isinstance(each, Node)]
+            return Call(shapes, [self.shape(op.node)], found.attributes, array)
+        operands, results = ([*map(self._engine.shape, v)] for v in (found.inputs, found.outputs))
+        return Call(operands, results, found.attributes, array)
 
     def _part(self, old: Node, new: Node, index: int) -> Node:
         part = self._graph.call_function(operator.getitem, (new, index))
@@ -164,7 +129,7 @@ class Writer:
                 new = self._restored(new, self._before[old], node)
                 is_stale |= not lie_alike(new.meta["val"], self._before[old])
             operands[old] = new
-        node.args, node.kwargs = map_arg((node.args, node.kwargs), operands.__getitem__)
+        _replace_operands(node, operands)
         # The strides of a result follow those of the operands.
         if is_stale and not self._dialect.is_edge and _can_rerun(node):
             _set_value(node, evaluate(node))
@@ -188,20 +153,36 @@ class Writer:
         _set_value(node, evaluate(node))
         return node
 
-    def _copy(self, old: Node, args: Any, kwargs: Any, shapes: Sequence[Shape]) -> Node:
+    def _copy(
+        self,
+        old: Node,
+        changes: dict[str, Any],
+        operands: dict[Node, list[Node]],
+        shapes: Sequence[Shape],
+    ) -> Node:
+        """Writes `old` anew. `operands` has a new node for each use of an old one, in turn."""
+        changes = {
+            name: self._argument(each, argument(old, name)) for name, each in changes.items()
+        }
+        args, kwargs = map_arg(
+            with_arguments(old, changes), lambda n: operands[n].pop(0) if operands.get(n) else n
+        )
         target = self._reader.effects.functional.get(old, old.target)
         node = self._graph.call_function(target, tuple(args), dict(kwargs))
         node.meta = dict(old.meta)
         self._heirs.setdefault(old, node)
-        value = old.meta["val"]
         if not self._dialect.is_edge:
             _set_value(node, evaluate(node))
-        elif isinstance(value, torch.Tensor):
-            if shapes[0] != self.shape(old):
-                _set_value(node, self._empty(value, shapes[0]))
-        else:
-            _set_value(node, [self._empty(value[0], shape) for shape in shapes])
+        elif not is_tensor(old):
+            _set_value(node, [self._empty(old.meta["val"][0], shape) for shape in shapes])
+        elif shapes[0] != self.shape(old):
+            _set_value(node, self._empty(old.meta["val"], shapes[0]))
         return node
+
+    def _argument(self, value: Any, old: Any) -> Any:
+        if isinstance(value, tuple):
+            return [self._reader.sizes.argument(dim, self._graph) for dim in value]
+        return self._constants.add(value, old) if isinstance(value, torch.Tensor) else value
 
     def _empty(self, like: torch.Tensor, shape: Shape) -> torch.Tensor:
         return like.new_empty([self._reader.sizes.value(dim) for dim in shape])
@@ -232,27 +213,33 @@ class Writer:
             return source
         while isinstance(old, Node) and old.all_input_nodes:
             old = old.all_input_nodes[0]
-        return self._constants.add(
-            self.constant_data(value), old if isinstance(old, Node) else None
-        )
+        return self._constants.add(self._data(value), old if isinstance(old, Node) else None)
 
-    def _shaped(self, node: Node, shape: Shape) -> Node:
+    def _data(self, value: int) -> torch.Tensor:
+        while value in self._moves and self._moves[value].op != "Transpose":
+            value = self._moves[value].inputs[0]
+        dtype = _TORCH_DTYPES[self._engine.dtype(value)]
+        memory = torch.frombuffer(self._engine.copy_data(value), dtype=dtype)
+        return memory.reshape(self._engine.shape(value))
+
+    def _reshape(self, node: Node, shape: Shape) -> Node:
         if self.shape(node) == shape:
             return node
-        if (node, shape) not in self._views:
-            data = None if node in self._reader.effects.written else self._constants.data(node)
-            if data is None:
-                self._views[node, shape] = self._view(node, shape)
-            else:
-                self._views[node, shape] = self._constants.add(data.reshape(shape), node)
-        return self._views[node, shape]
+        data = self._reader.data(node)
+        return (
+            self._view(node, shape)
+            if data is None
+            else self._constants.add(data.reshape(shape), node)
+        )
 
     def _view(self, source: Node, shape: Shape) -> Node:
         if sum(isinstance(dim, tuple) for dim in shape) == 1:
             shape_argument: Any = [dim if isinstance(dim, int) else -1 for dim in shape]
         else:
-            shape_argument = self.size_arguments(shape)
-        return self._move(self._dialect.reshape, (source, shape_argument), shape, self._current)
+            shape_argument = self._argument(shape, None)
+        return self._move(
+            self._dialect.aten("reshape"), (source, shape_argument), shape, self._current
+        )
 
     def _permute(self, holder: Node, move: _core.Node) -> Node:
         order, start = move.attributes["perm"], self._engine.shape(move.inputs[0])
@@ -283,7 +270,7 @@ class Writer:
         op = schema(old) if old and old.meta["val"].dtype == dtype and not old.kwargs else None
         if old and op and self._reader.catalogue.permutation(old, op) == order:
             return old.target, old.args[1:]
-        return self._dialect.permute, [order]
+        return self._dialect.aten("permute"), [order]
 
     def _move(self, target: Any, args: tuple[Any, ...], shape: Shape, origin: Node) -> Node:
         source = args[0]
@@ -343,9 +330,8 @@ def _can_rerun(wall: Node) -> bool:
     return is_pure and all(each.meta.get("val") is not None for each in wall.all_input_nodes)
 
 
-def _replace_size(old: Node, new: Node | int) -> None:
-    for user in list(old.users):
-        user.args, user.kwargs = map_arg((user.args, user.kwargs), lambda n: new if n is old else n)
+def _replace_operands(node: Node, new: dict[Node, Any]) -> None:
+    node.args, node.kwargs = map_arg((node.args, node.kwargs), lambda old: new.get(old, old))
 
 
 def _set_value(node: Node, value: Any) -> None:
