@@ -25,7 +25,7 @@ def summary(suite: Path) -> str:
 
 
 def parse_arguments() -> argparse.Namespace:
-    listing = "".join(f"\n  {name:12}{summary(path)}" for name, path in SUITES.items())
+    listing = "".join(f"\n  {name:18}{summary(path)}" for name, path in SUITES.items())
     parser = argparse.ArgumentParser(
         description=__doc__,
         epilog="suites:" + listing,

@@ -31,7 +31,7 @@ extension = python.extension_module(
   'binding/lowered_graph.cpp',
   'binding/module.cpp',
   cpp_args: '-DUNTWIST_VERSION="@0@"'.format(meson.project_version()),
-  dependencies: [optimizer_dep, nanobind_dep],
+  dependencies: [showing_dep, nanobind_dep],
   link_with: nanobind_lib,
   install: true,
   install_tag: 'python-runtime',

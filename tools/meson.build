@@ -19,7 +19,6 @@ tool_sources = files(
   'main.cpp',
   'commands/optimize.cpp',
   'commands/optimize_options.cpp',
-  'view/pictures.cpp',
   'sandbox/command.cpp',
   'sandbox/line.cpp',
   'sandbox/prompt.cpp',
@@ -58,7 +57,7 @@ else
   tool_deps += dependency('libedit')
 endif
 
-tool_sources += custom_target(
+page_files = custom_target(
   input: [
     'view/page/page.html',
     'view/page/page.css',
@@ -78,6 +77,8 @@ showing_dep = declare_dependency(
     'view/drawing.cpp',
     'view/explainer.cpp',
     'view/labels.cpp',
+    'view/pictures.cpp',
+    page_files,
     dependencies: [optimizer_dep, egraph_json_dep],
   ),
   dependencies: optimizer_dep,

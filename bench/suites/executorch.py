@@ -1,16 +1,8 @@
 """ExecuTorch's Arm pipeline, with its permute passes and with ours. Takes an hour, once."""
 
-import json
-import os
-import subprocess
-import sys
-from pathlib import Path
-from typing import Any
-
-from harness.bench import ROOT, Bench, Failed, call, output_of
+from harness.bench import Bench, Failed
 from harness.results import Row, Table, Target
-
-Record = dict[str, Any]
+from harness.torch_env import Record, both, torch_records
 
 TITLES = {"float": "TOSA, float32", "u55": "Ethos-U55, int8", "u85": "Ethos-U85, int8"}
 #: Of the largest element of eager PyTorch's result.
@@ -18,19 +10,7 @@ FLOAT_TOLERANCE = 1e-3
 
 
 def run(bench: Bench) -> list[Table]:
-    environment = dict(os.environ)
-    python = Path(sys.executable)
-    if bench.may_install:
-        bench.program()
-        wheel = output_of(ROOT / "scripts/build-wheel", bench.build).strip()
-        python = Path(output_of(ROOT / "scripts/torch-env").strip()) / "bin/python"
-        package = bench.scratch / "package"
-        call(python, "-m", "pip", "install", "-q", "--no-deps", "-U", "--target", package, wheel)
-        environment["PYTHONPATH"] = str(package)
-    only = ["bert.float"] if bench.quick else bench.only
-    command = [str(python), str(ROOT / "bench/executorch_arm/run.py"), *only]
-    lines = subprocess.check_output(command, env=environment, text=True).splitlines()
-    return tables([json.loads(line) for line in lines])
+    return tables(torch_records(bench, "run_arm.py", ["bert.float"] if bench.quick else bench.only))
 
 
 def tables(records: list[Record]) -> list[Table]:
@@ -86,10 +66,6 @@ def vela_table(title: str, pairs: list[tuple[Record, Record]]) -> Table:
     ]
     method = "Vela's estimates: cycles summed over the partitions, and the most SRAM of any."
     return Table(f"{title}, by Vela", method, rows, {"cycles saved, %": Target(0)})
-
-
-def both(stock: Record, ours: Record, key: str, style: str = ",.0f", unit: float = 1) -> str:
-    return f"{stock[key] / unit:{style}} → {ours[key] / unit:{style}}"
 
 
 def check_values(stock: Record, ours: Record) -> str:

@@ -112,9 +112,9 @@ Backend LoweredGraph::adapted(Backend backend) const {
   return backend;
 }
 
-Report LoweredGraph::optimize(const Backend& backend, Options options) {
+Report LoweredGraph::optimize(const Backend& backend, Options options, const Watcher& watcher) {
   options.infer_types = false;
-  return untwist::optimize(model_, adapted(backend), options);
+  return untwist::optimize(model_, adapted(backend), options, watcher);
 }
 
 }  // namespace untwist::python

@@ -8,7 +8,7 @@
 #include <utility>
 #include <vector>
 
-#include "library/optimizer/optimize.hpp"
+#include "library/optimizer/graph_optimizer.hpp"
 
 namespace untwist::python {
 
@@ -35,7 +35,7 @@ class LoweredGraph {
   std::size_t add_output(ValueId value);
 
   /// Of the backend, only limits and prices hold, and no limit is an error.
-  Report optimize(const Backend& backend, Options options);
+  Report optimize(const Backend& backend, Options options, const Watcher& watcher);
 
   const Graph& graph() const { return model_.graph; }
   /// Throws InternalError for an id that is out of range.

@@ -15,7 +15,9 @@
 #include "engine/formats/model_file.hpp"
 #include "engine/formats/onnx/onnx.hpp"
 #include "engine/support/error.hpp"
+#include "library/optimizer/optimize.hpp"
 #include "python/binding/lowered_graph.hpp"
+#include "tools/view/pictures.hpp"
 
 namespace nb = nanobind;
 
@@ -27,6 +29,7 @@ using Strings = std::vector<std::string>;
 /// A number, or a coefficient followed by the numbers of its symbols.
 using Numbers = std::variant<std::int64_t, Ints>;
 using Memory = nb::ndarray<const std::uint8_t, nb::ndim<1>, nb::c_contig, nb::device::cpu>;
+using Title = std::optional<std::string>;
 using Unlocked = nb::call_guard<nb::gil_scoped_release>;
 
 void bind_errors(nb::module_& module) {
@@ -38,10 +41,10 @@ void bind_errors(nb::module_& module) {
   const nb::exception<InternalError> internal(module, "InternalError", also(PyExc_RuntimeError));
 }
 
-bool is_permute(const Backend& backend, const std::string& domain, const std::string& op) {
-  return std::ranges::any_of(backend.permutes, [&](const PermuteOp& each) {
-    return each.domain == domain && each.op == op;
-  });
+Strings permutes(const Backend& backend) {
+  Strings ops;
+  for (const PermuteOp& op : backend.permutes) ops.push_back(qualified_name(op.domain, op.op));
+  return ops;
 }
 
 std::vector<std::pair<std::string, Strings>> emitted(const Backend& backend) {
@@ -80,7 +83,7 @@ void bind_backend(nb::module_& module) {
       .def("is_data", [](const OpRow& row, std::size_t k) { return row.role(k) != Role::fixed; });
   nb::class_<Backend>(module, "Backend")
       .def(nb::new_(&Backend::load))
-      .def("is_permute", is_permute)
+      .def("permutes", permutes)
       .def("is_uncrossable",
            [](const Backend& backend, const std::string& domain, const std::string& op) {
              return backend.uncrossable.contains(domain, op);
@@ -132,6 +135,15 @@ nb::bytes serialize(const Model& model) {
   return nb::bytes(bytes.data(), bytes.size());
 }
 
+/// Calls `run(options, watcher)`. Gives its report as JSON and, with a title, the data of its page.
+template <class Run>
+std::pair<std::string, std::string> reported(Options options, const Title& title, const Run& run) {
+  cli::Pictures pictures({.html = title.has_value()});
+  options.time_rules = title.has_value();
+  const Report report = run(options, pictures.watcher());
+  return {to_json(report), title ? pictures.page_data(report, *title) : ""};
+}
+
 void bind_model(nb::module_& module) {
   nb::class_<Model>(module, "Model")
       .def_static("load", load_model, Unlocked())
@@ -140,8 +152,10 @@ void bind_model(nb::module_& module) {
       .def("serialize", serialize)
       .def(
           "optimize",
-          [](Model& model, const Backend& backend, const Options& options) {
-            return to_json(optimize(model, backend, options));
+          [](Model& model, const Backend& backend, const Options& options, const Title& title) {
+            return reported(options, title, [&](const Options& with, const Watcher& watcher) {
+              return optimize(model, backend, with, watcher);
+            });
           },
           Unlocked());
 }
@@ -246,8 +260,11 @@ void bind_graph(nb::module_& module) {
       .def("add_output", &LoweredGraph::add_output)
       .def(
           "optimize",
-          [](LoweredGraph& graph, const Backend& backend, const Options& options) {
-            return to_json(graph.optimize(backend, options));
+          [](LoweredGraph& graph, const Backend& backend, const Options& options,
+             const Title& title) {
+            return reported(options, title, [&](const Options& with, const Watcher& watcher) {
+              return graph.optimize(backend, with, watcher);
+            });
           },
           Unlocked())
       .def("nodes", [](const LoweredGraph& graph) { return graph.graph().nodes; })
@@ -266,6 +283,8 @@ void bind_graph(nb::module_& module) {
 NB_MODULE(_core, module) {
   using namespace untwist::python;
   module.attr("__version__") = UNTWIST_VERSION;
+  module.def("format_bytes", untwist::format_bytes);
+  module.def("page", untwist::cli::page);
   bind_errors(module);
   bind_backend(module);
   bind_options(module);

@@ -32,6 +32,7 @@ def optimize(
     plain_domain: str | None = None,
     inline_calls: bool = False,
     time_limit: float | None = None,
+    html: bool = False,
 ) -> Result:
     """Gives a model that computes the same with the fewest transposes. `model` is not changed.
 
@@ -48,6 +49,7 @@ def optimize(
         plain_domain: Writes ops in another layout as plain nodes in this domain, not as calls.
         inline_calls: Writes each as Transpose, op, Transpose, for a converter that takes no calls.
         time_limit: Seconds after which the best graph so far is taken.
+        html: Whether the report gets a page that draws the graphs and the e-graph.
     """
     target = _core.Backend(os.fspath(backend))
     options = _core.Options(objective)
@@ -65,7 +67,9 @@ def optimize(
         raise _core.UsageError("`output` is an ONNX file; `untwist convert` writes text graphs")
 
     loaded = _load(model)
-    report = Report.from_json(loaded.optimize(target, options))
+    title = os.path.basename(model) if isinstance(model, str | os.PathLike) else "model"
+    text, data = loaded.optimize(target, options, title if html else None)
+    report = Report.from_json(text, _core.page(data) if html else "")
     if output is None:
         return Result(onnx.ModelProto.FromString(loaded.serialize()), report)
     loaded.save(os.fspath(output))

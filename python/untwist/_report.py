@@ -4,6 +4,8 @@ import json
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
+from untwist._core import format_bytes
+
 #: What comes first: the number of transposes, or the bytes that they move.
 Objective = Literal["count", "bytes"]
 
@@ -21,9 +23,11 @@ class Report:
     seconds: float
     #: All that `untwist optimize --report` writes, such as why each transpose is left.
     details: dict[str, Any] = field(repr=False)
+    #: With `html=True`, the page that `untwist optimize --html` writes.
+    html: str | None = field(default=None, repr=False)
 
     @classmethod
-    def from_json(cls, text: str) -> "Report":
+    def from_json(cls, text: str, html: str = "") -> "Report":
         details = json.loads(text)
         before, after = details["before"], details["after"]
         return cls(
@@ -35,6 +39,16 @@ class Report:
             details["optimal"],
             details["seconds"],
             details,
+            html or None,
+        )
+
+    def why(self) -> str:
+        """A line for each transpose that is left, as `untwist optimize --why` prints."""
+        return "\n".join(
+            f"{format_bytes(each['bytes']):>10}  {each['type']}: between {each['producer']} and "
+            + each["consumer"]
+            + (f"; {each['cause']}" if each.get("cause") else "")
+            for each in self.details["remaining"]
         )
 
     def __str__(self) -> str:

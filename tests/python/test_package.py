@@ -74,6 +74,14 @@ def test_a_private_model_stays_private_and_its_links_stay_inside(tmp_path):
         untwist.optimize(source)
 
 
+def test_the_report_says_why_and_may_hold_the_page():
+    assert untwist.optimize(convolution(), "nhwc").report.html is None
+    report = untwist.optimize(convolution(), "nhwc", html=True).report
+    assert "between input 'x' and Conv" in report.why()
+    data = json.loads(report.html.split('type="application/json">')[1].split("</script>")[0])
+    assert sum("reason" in box for box in data["after"]) == report.transposes_after == 2
+
+
 def test_calls_may_be_inlined():
     model = untwist.optimize(convolution(), "nhwc", inline_calls=True).model
     assert not model.functions and {node.domain for node in model.graph.node} == {""}

@@ -1,9 +1,8 @@
 """The pass inside ExecuTorch's Arm pipeline, checked by Arm's own tools."""
 
 import contextlib
-import sys
-from pathlib import Path
 
+import arm
 import pytest
 import torch
 import untwist
@@ -11,9 +10,6 @@ from executorch.backends.arm import _passes
 from programs import Function
 from torch import nn
 from untwist.executorch import arm_pipeline
-
-sys.path.append(str(Path(__file__).parents[2] / "bench" / "executorch_arm"))
-import measure  # noqa: E402
 
 
 class Blocks(nn.Module):
@@ -34,15 +30,15 @@ class Blocks(nn.Module):
 
 
 def test_float_results_match_eager_pytorch():
-    program = measure.export(Blocks().eval(), (torch.randn(1, 4, 4, 4),), "float")
-    stock, ours = (measure.measure(program, "float", ours=ours) for ours in (False, True))
+    program = arm.export(Blocks().eval(), (torch.randn(1, 4, 4, 4),), "float")
+    stock, ours = (arm.measure(program, "float", ours=ours) for ours in (False, True))
     assert ours.error < 1e-5
     assert ours.permutes < stock.permutes
 
 
 def test_ethos_u55_gets_a_pte_file_with_the_stock_pipelines_values():
-    program = measure.export(Blocks().eval(), (torch.randn(1, 4, 4, 4),), "u55")
-    stock, ours = (measure.measure(program, "u55", ours=ours) for ours in (False, True))
+    program = arm.export(Blocks().eval(), (torch.randn(1, 4, 4, 4),), "u55")
+    stock, ours = (arm.measure(program, "u55", ours=ours) for ours in (False, True))
     assert ours.output == stock.output and len(set(ours.output)) > 8
     assert ours.permutes < stock.permutes
     assert ours.cycles > 0 and ours.pte_bytes > 0
@@ -52,26 +48,24 @@ def test_ethos_u55_gets_a_pte_file_with_the_stock_pipelines_values():
 def test_ethos_u55_gets_only_flips_that_it_can_run(axis, left):
     flip = Function(lambda x: x.flip(axis))
     module = nn.Sequential(nn.Conv2d(2, 3, 1), flip, nn.Conv2d(3, 2, 1))
-    ours = measure.measure(
-        measure.export(module, (torch.randn(1, 2, 4, 5),), "u55"), "u55", ours=True
-    )
+    ours = arm.measure(arm.export(module, (torch.randn(1, 2, 4, 5),), "u55"), "u55", ours=True)
     assert ours.permutes == left and ours.error < 0.05
 
 
 def test_a_channels_last_input_needs_no_permute():
     module = nn.Sequential(nn.Conv2d(3, 4, 3), nn.ReLU(), nn.Conv2d(4, 4, 3))
     x = torch.randn(1, 3, 8, 8).to(memory_format=torch.channels_last)
-    ours = measure.measure(measure.export(module, (x,), "float"), "float", ours=True)
+    ours = arm.measure(arm.export(module, (x,), "float"), "float", ours=True)
     assert ours.permutes == 0 and ours.error < 1e-5
 
 
 def test_ethos_u85_is_opt_in():
-    program = measure.export(nn.Conv2d(3, 4, 3), (torch.randn(1, 3, 8, 8),), "u85")
+    program = arm.export(nn.Conv2d(3, 4, 3), (torch.randn(1, 3, 8, 8),), "u85")
     with arm_pipeline() as reports, pytest.warns(UserWarning, match="ethos_u85=True"):
-        measure.lower(program, "u85")
+        arm.lower(program, "u85")
     assert reports == []
     with arm_pipeline(ethos_u85=True) as reports:
-        assert measure.lower(program, "u85").to_executorch().buffer
+        assert arm.lower(program, "u85").to_executorch().buffer
     assert len(reports) == 1
 
 

@@ -1,17 +1,19 @@
 """MobileNetV2 in Cortex-M's own ops, with a cortex_m::transpose on each side of each conv."""
 
+import chips
 import pytest
 import torch
 import torchvision
 import untwist.torch
 from executorch.backends.cortex_m.edge_compile_config import cortex_m_edge_compile_config
 from executorch.backends.cortex_m.passes.cortex_m_pass_manager import CortexMPassManager
+from executorch.backends.cortex_m.passes.passes_utils import to_physical_order
 from executorch.backends.cortex_m.quantizer.quantizer import CortexMQuantizer
 from executorch.exir import to_edge
 from programs import NCHW, NHWC, Function, calls, export, optimized, permutes
 from torch import nn
 from torchao.quantization.pt2e.quantize_pt2e import convert_pt2e, prepare_pt2e
-from untwist.executorch import UntwistPass
+from untwist.executorch import UntwistPass, cortex_m_pipeline
 
 OPS = torch.ops.cortex_m
 HALF = (1 << 30, 0)
@@ -75,8 +77,8 @@ def test_one_transpose_is_left(program, options):
 
 
 def test_they_stay_if_the_op_is_not_declared_a_permute(program):
-    result, _ = untwist.torch.optimize(program)
-    assert len(calls(result, "cortex_m.transpose")) == 104
+    result, report = untwist.torch.optimize(program)
+    assert report.transposes_after == len(calls(result, "cortex_m.transpose")) == 104
 
 
 def test_the_pass_takes_the_place_of_cortex_ms_own():
@@ -112,3 +114,36 @@ def test_a_kernel_of_four_sizes_gets_no_fifth(op, backend):
     inputs = tuple(torch.randint(-9, 9, shape, dtype=torch.int8) for shape in shapes)
     (node,) = calls(optimized(module, inputs, "edge", backend=backend), "imum")
     assert node.meta["val"].dim() <= 4
+
+
+@pytest.mark.parametrize("shape", [(2, 3, 4, 5), (2, 1, 4, 5), (2, 4, 5, 1), (1, 4, 1, 1)])
+def test_a_pad_is_crossed_at_every_shape(shape):
+    def function(x):
+        y = x.permute(NCHW).contiguous()
+        before = [k + 1 if size > 1 else 0 for k, size in enumerate(y.shape)]
+        after = [int(size > 1) for size in y.shape]
+        return OPS.pad(y, to_physical_order(before, y), to_physical_order(after, y), 7).permute(
+            NHWC
+        )
+
+    x = torch.randint(-9, 9, shape, dtype=torch.int8)
+    assert not permutes(optimized(Function(function), (x,), "edge", backend="cortex-m"))
+
+
+def test_one_call_crosses_a_hardswish_and_a_pad():
+    layers = [nn.Conv2d(2, 3, 1), nn.Hardswish(), nn.ZeroPad2d((1, 0, 2, 1)), nn.Conv2d(3, 2, 1)]
+    inputs = (torch.randn(1, 2, 3, 4),)
+    program = chips.export(nn.Sequential(*layers), inputs, "cortex-m")
+    stock, ours = (chips.measure(program, inputs, "cortex-m", ours=k) for k in (False, True))
+    assert ours.permutes == stock.permutes == 2
+    assert ours.output == stock.output and len(set(ours.output)) > 8
+
+
+def test_one_call_takes_a_layout_permute_that_is_not_of_int8():
+    layout = torch.ops.channels_last.permute_copy
+    module = Function(lambda x: layout(layout(x, NHWC).exp(), NCHW))
+    program = export(module, (torch.randn(1, 2, 3, 4),), "edge")
+    with cortex_m_pipeline() as reports:
+        result = CortexMPassManager(program, use_explicit_layout=True).transform()
+    assert not permutes(result)
+    assert [(each.transposes_before, each.transposes_after) for each in reports] == [(2, 0)]

@@ -3,8 +3,21 @@
 import pytest
 import torch
 import untwist.torch
-from programs import Function, assert_computes, export, optimized, permutes, strides_of
+from executorch.exir import to_edge
+from executorch.runtime import Runtime
+from programs import (
+    NCHW,
+    NHWC,
+    Function,
+    assert_computes,
+    calls,
+    export,
+    optimized,
+    permutes,
+    strides_of,
+)
 from torch.export import Dim
+from untwist.executorch import UntwistPass
 
 
 def turned_sum(a, b):
@@ -123,3 +136,38 @@ def test_whether_reshape_copies_stays_the_same_before_a_write():
         return y + 1
 
     assert not permutes(optimized(Function(function), PAIR, "aten"))
+
+
+def channels_last(*shape):
+    return (torch.randn(shape).to(memory_format=torch.channels_last),)
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda x: x.permute(NHWC).relu().permute(NCHW),
+        lambda x: x.mT.softmax(1).mT,
+        lambda x: x.exp().mT.mT,
+    ],
+)
+def test_permutes_of_a_tensor_with_a_dim_order_cancel(function):
+    inputs = channels_last(2, 4, 4, 4)
+    edge = to_edge(torch.export.export(Function(function), inputs))
+    orders = [output_order(edge.exported_program())]
+    edge = edge.transform([UntwistPass()])
+    assert not permutes(edge.exported_program())
+    assert orders == [output_order(edge.exported_program())]
+    # ExecuTorch's kernels refuse operands and results whose dim orders differ.
+    program = Runtime.get().load_program(edge.to_executorch().buffer)
+    torch.testing.assert_close(program.load_method("forward").execute(inputs)[0], function(*inputs))
+
+
+def output_order(program):
+    return program.graph.output_node().args[0][0].meta["val"].dim_order()
+
+
+def test_a_permute_that_restates_a_dim_order_moves_nothing_and_stays():
+    module = Function(lambda x: x.permute(NHWC).sum(1, keepdim=True))
+    result, report = untwist.torch.optimize(export(module, channels_last(2, 3, 4, 5), "edge"))
+    assert (report.transposes_after, report.bytes_after) == (1, 0)
+    assert not calls(result, "clone")

@@ -1,5 +1,8 @@
 """A permute crosses each kind of op. All sizes are equal, so only values show a wrong axis."""
 
+import re
+from pathlib import Path
+
 import pytest
 import torch
 import torch.ao.quantization.fx._decomposed  # noqa: F401
@@ -39,7 +42,80 @@ CROSSED = {
     "view": lambda x: x.flatten(2).tanh().unflatten(2, (2, 8)),
     "squeeze": lambda x: x.unsqueeze(2).tanh().squeeze(2),
     "quantise": per_tensor,
+    "narrow": lambda x: x.narrow(1, 1, 2),
+    "index_select": lambda x: x.index_select(1, torch.arange(3).flip(0)),
+    "log_softmax": lambda x: x.log_softmax(2),
+    "roll": lambda x: x.roll((1, 2), (1, 3)),
+    "glu": lambda x: F.glu(x, 1),
+    "prod": lambda x: x.prod(1, keepdim=True),
+    "amin": lambda x: x.amin((1, 2), keepdim=True),
+    "any": lambda x: (x > 1).any(1, keepdim=True),
+    "all": lambda x: (x > -1).all(2, keepdim=True),
+    "var": lambda x: x.var((1, 3), keepdim=True),
+    "std": lambda x: x.std(1, keepdim=True),
+    "var_mean": lambda x: torch.mul(*torch.var_mean(x, 1, keepdim=True)),
+    "logsumexp": lambda x: x.logsumexp(1, keepdim=True),
+    "argmax": lambda x: x.argmax(1, keepdim=True),
+    "argmin": lambda x: x.argmin(3, keepdim=True),
+    "max": lambda x: torch.mul(*x.max(1, keepdim=True)),
+    "min": lambda x: x.min(2, keepdim=True).values,
+    "reshape": lambda x: x.reshape(4, 4, 16).exp().reshape(4, 4, 4, 4),
 }
+#: These treat all but the last axes alike. `w` is a matrix, and `b` a vector.
+ROWS = {
+    "layer_norm": lambda x, w, b: F.layer_norm(x, [4], b, b.exp()),
+    "layer_norm with its statistics": lambda x, w, b: sum(torch.native_layer_norm(x, [4], b, b, 1)),
+    "rms_norm": lambda x, w, b: F.rms_norm(x, [4], b),
+    "linear": lambda x, w, b: F.linear(x, w, b),
+    "matmul": lambda x, w, b: x @ w,
+    "mm": lambda x, w, b: torch.mm(x.reshape(16, 4), w).reshape(4, 4, 4),
+    "addmm": lambda x, w, b: torch.addmm(b, x.reshape(16, 4), w).reshape(4, 4, 4),
+}
+SPELLINGS = {
+    "T": lambda x: x.T,
+    "mT": lambda x: x.mT,
+    "mH": lambda x: x.mH,
+    "adjoint": lambda x: x.adjoint(),
+    "movedim": lambda x: x.movedim(0, 2),
+    "moveaxis": lambda x: x.moveaxis((0, 1), (-1, 0)),
+    "swapaxes": lambda x: x.swapaxes(0, -1),
+    "swapdims": lambda x: x.swapdims(0, 1),
+    "einsum": lambda x: torch.einsum("ijk->kij", x),
+}
+
+
+def test_each_op_that_the_docs_list_has_a_case():
+    page = (Path(__file__).parents[2] / "docs" / "executorch.md").read_text()
+    table = page.split("## What a permute crosses")[1].split("\n#")[0]
+    source = Path(__file__).read_text()
+    listed = re.findall(r"`([a-z_]+)`", table)
+    assert len(listed) > 30
+    assert [op for op in listed if not re.search(rf"\.{op}\(|F\.{op}\b|\"{op}\b", source)] == []
+
+
+@pytest.mark.parametrize("name", ROWS)
+def test_permutes_of_the_rows_cancel(name, dialect):
+    def function(x, w, b):
+        return ROWS[name](x.transpose(0, 1), w, b).transpose(0, 1)
+
+    module = Function(function, w=torch.randn(4, 4), b=torch.randn(4))
+    assert not permutes(optimized(module, (torch.randn(4, 4, 4),), dialect))
+
+
+@pytest.mark.filterwarnings("ignore:The use of `x.T`")
+@pytest.mark.parametrize("name", SPELLINGS)
+def test_each_spelling_is_a_permute(name):
+    sizes = SPELLINGS[name](torch.empty(2, 3, 4)).shape
+    back = [sizes.index(size) for size in (2, 3, 4)]
+    module = Function(lambda x: SPELLINGS[name](x).tanh().permute(back))
+    result = optimized(module, (torch.randn(4, 4, 4),), "aten")
+    assert calls(result, ".") == calls(result, "tanh")
+
+
+@pytest.mark.parametrize("equation", ["iij->ji", "ijk->ki"])
+def test_an_einsum_that_computes_is_no_permute(equation):
+    module = Function(lambda x: torch.einsum(equation, x).tanh().t())
+    assert calls(optimized(module, (torch.randn(4, 4, 4),), "aten"), "einsum")
 
 
 @pytest.mark.parametrize("name", CROSSED)

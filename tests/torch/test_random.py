@@ -4,9 +4,12 @@ import random
 
 import pytest
 import torch
+import torch.ao.quantization.fx._decomposed  # noqa: F401
 import torch.nn.functional as F
 import untwist.torch
-from programs import assert_computes, export, permutes, strides_of
+from programs import Function, assert_computes, calls, export, permutes, strides_of
+
+Q = torch.ops.quantized_decomposed
 
 
 class Random(torch.nn.Module):
@@ -74,6 +77,54 @@ def test_random_programs(seed, dialect):
     inputs = (torch.randn([(4, 4, 4, 4), (2, 4, 1, 6), (1, 2, 2)][seed % 3]),)
     module(*inputs)
     program = export(module, inputs, dialect)
-    result, _ = untwist.torch.optimize(program, ["onnx", "tosa"][seed % 2])
+    result, report = untwist.torch.optimize(program, ["onnx", "tosa"][seed % 2])
+    assert_computes(result, module, inputs)
+    assert report.transposes_after == len(permutes(result)) <= len(permutes(program))
+
+
+def rounded(x):
+    grid = (0.125, 3, -128, 127, torch.int8)
+    return Q.dequantize_per_tensor(Q.quantize_per_tensor(x, *grid), *grid)
+
+
+class Quantised(Random):
+    """Each op is a quantised unit. These are exact in float32, so that no rounding can differ."""
+
+    def step(self, pick, x, others):
+        axis = pick.randrange(x.dim())
+        twin = pick.choice([each for each in others if each.shape == x.shape])
+        steps = [
+            *[lambda: x.permute(pick.sample(range(x.dim()), x.dim()))] * 6,
+            lambda: (x - twin).relu(),
+            lambda: x * 0.75,
+            lambda: x.amax(axis, keepdim=True) + x,
+            lambda: x.chunk(2, axis)[-1],
+            lambda: x.sort(axis).values,
+        ]
+        return rounded(pick.choice(steps)())
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_random_quantised_programs(seed, dialect):
+    module = torch.nn.Sequential(Function(rounded), Quantised(seed, reads_strides=False))
+    inputs = (torch.randn(4, 4, 4, 4),)
+    program = export(module, inputs, dialect)
+    result, _ = untwist.torch.optimize(program)
     assert_computes(result, module, inputs)
     assert len(permutes(result)) <= len(permutes(program))
+    for node in calls(result, "quantize_per_tensor"):
+        if "dequantize" not in str(node.target):
+            assert all("dequantize" in str(user.target) for user in node.users)
+    for node in calls(result, "sub.", "relu", "amax"):
+        assert not set(node.users) & set(permutes(result))
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_random_programs_on_a_channels_last_input(seed):
+    module = Random(seed, reads_strides=False)
+    inputs = (torch.randn(2, 4, 4, 4).to(memory_format=torch.channels_last),)
+    module(*inputs)
+    program = export(module, inputs, "edge")
+    result, report = untwist.torch.optimize(program)
+    assert_computes(result, module, inputs)
+    assert report.transposes_after == len(permutes(result)) <= len(permutes(program))

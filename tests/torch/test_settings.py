@@ -31,7 +31,7 @@ def _(x, order):
 
 @torch.library.custom_op("demo::squash", mutates_args=())
 def squash(x: torch.Tensor) -> torch.Tensor:
-    return x.tanh().contiguous()
+    return x.as_strided([x.numel()], [1]).tanh().view(x.shape)  # Only for contiguous tensors.
 
 
 @squash.register_fake
@@ -88,6 +88,8 @@ def test_a_backend_file_declares_ops(tmp_path, dialect):
     )
     module = Function(lambda x: squash(twirl(x, NCHW)).permute(NHWC))
     assert not permutes(optimized(module, X, dialect, backend=path))
+    module = Function(lambda x: squash(twirl(x.sort(0).values, NCHW)).permute(NHWC))
+    assert not permutes(optimized(module, (X[0].transpose(0, 2),), "aten", backend=path))
 
 
 @pytest.mark.parametrize(

@@ -6,6 +6,7 @@
 
 #include <chrono>
 #include <cstdlib>
+#include <filesystem>
 
 #include "engine/formats/files/input_file.hpp"
 #include "engine/formats/model_file.hpp"
@@ -66,7 +67,8 @@ int run_optimize(const Arguments& arguments) {
   options.inline_calls = arguments.has("--inline-calls");
   options.time_rules = arguments.has("--profile") || arguments.has("--html");
   Model model = load_model(arguments.text("MODEL"));
-  Pictures pictures(arguments);
+  Pictures pictures(
+      {arguments.has("--html"), arguments.has("--dot"), arguments.has("--egraph-json")});
   Report report;
   {
     ProgressLine progress(start);
@@ -78,7 +80,13 @@ int run_optimize(const Arguments& arguments) {
   if (arguments.has("--output")) stage_model(model, arguments.text("--output"), files);
   report.seconds = seconds_since(start);
   if (arguments.has("--report")) files.add(arguments.text("--report"), to_json(report));
-  pictures.stage(report, files);
+  if (arguments.has("--html")) {
+    const std::string title = std::filesystem::path(arguments.text("MODEL")).filename().string();
+    files.add(arguments.text("--html"), page(pictures.page_data(report, title)));
+  }
+  if (arguments.has("--dot")) files.add(arguments.text("--dot"), pictures.dot(report));
+  if (arguments.has("--egraph-json"))
+    files.add(arguments.text("--egraph-json"), pictures.egraph_json());
   files.commit();
 
   // What is printed must not run on into a file that went to standard output.

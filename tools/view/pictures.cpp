@@ -3,7 +3,6 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <filesystem>
 
 #include "engine/formats/egraph_json.hpp"
 #include "tools/view/labels.hpp"
@@ -105,14 +104,14 @@ std::string serialize_egraph(GraphOptimizer& optimizer) {
 
 Watcher Pictures::watcher() {
   Watcher watcher;
-  const bool html = arguments_.has("--html");
-  if (html || arguments_.has("--dot")) {
+  const bool html = wanted_.html;
+  if (html || wanted_.dot) {
     watcher.lowered = [this](const Model& model) { before_ = draw(model); };
     watcher.optimized = [this](const Model& model) { after_ = draw(model); };
   }
   if (html) watcher.iteration = [this](GraphOptimizer& each) { return note_iteration(each); };
   watcher.extracted = [this, html](GraphOptimizer& optimizer) {
-    if (arguments_.has("--egraph-json")) egraph_json_ = serialize_egraph(optimizer);
+    if (wanted_.egraph_json) egraph_json_ = serialize_egraph(optimizer);
     if (!html) return;
     for (const NodeId node : optimizer.choice()) {
       if (node != egraph::kNoNode) chosen_.push_back(std::to_string(index(node)));
@@ -140,14 +139,22 @@ bool Pictures::note_iteration(GraphOptimizer& optimizer) {
   return iterations_.size() <= kChartedIterations;
 }
 
-std::string Pictures::page(const Report& report) const {
-  const std::string json =
-      fmt::format(R"({{"model":{},"sizes":["{}","{}"],"report":{},"before":{},"after":{},)"
-                  R"("iterations":{},"chosen":{},"drawnNodes":{},"drawnIterations":{}}})",
-                  quote(std::filesystem::path(arguments_.text("MODEL")).filename().string()),
-                  format_bytes(report.before.bytes), format_bytes(report.after.bytes),
-                  to_json(report), array(before_.boxes, box_json), array(after_.boxes, box_json),
-                  array(iterations_), array(chosen_), kDrawnNodes, kDrawnIterations);
+std::string Pictures::page_data(const Report& report, const std::string& title) {
+  give_reasons(after_, report);
+  return fmt::format(R"({{"model":{},"sizes":["{}","{}"],"report":{},"before":{},"after":{},)"
+                     R"("iterations":{},"chosen":{},"drawnNodes":{},"drawnIterations":{}}})",
+                     quote(title), format_bytes(report.before.bytes),
+                     format_bytes(report.after.bytes), to_json(report),
+                     array(before_.boxes, box_json), array(after_.boxes, box_json),
+                     array(iterations_), array(chosen_), kDrawnNodes, kDrawnIterations);
+}
+
+std::string Pictures::dot(const Report& report) {
+  give_reasons(after_, report);
+  return to_dot(before_, after_);
+}
+
+std::string page(const std::string& json) {
   std::string html(page_files().front().text);
   const auto fill = [&](std::string_view name, std::string_view text) {
     const std::string slot = fmt::format("{{{{{}}}}}", name);
@@ -161,13 +168,6 @@ std::string Pictures::page(const Report& report) const {
     data += c == '<' ? std::string_view("\\u003c") : std::string_view(&c, 1);
   fill("data", data);
   return html;
-}
-
-void Pictures::stage(const Report& report, OutputFiles& files) {
-  give_reasons(after_, report);
-  if (arguments_.has("--html")) files.add(arguments_.text("--html"), page(report));
-  if (arguments_.has("--dot")) files.add(arguments_.text("--dot"), to_dot(before_, after_));
-  if (arguments_.has("--egraph-json")) files.add(arguments_.text("--egraph-json"), egraph_json_);
 }
 
 }  // namespace untwist::cli

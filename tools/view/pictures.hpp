@@ -1,28 +1,32 @@
 // The files that show one run of `untwist optimize`: --html, --dot and --egraph-json.
 #pragma once
 
-#include "engine/formats/files/output_files.hpp"
 #include "library/optimizer/graph_optimizer.hpp"
-#include "tools/commands/command.hpp"
 #include "tools/view/drawing.hpp"
 
 namespace untwist::cli {
 
 class Pictures {
  public:
-  /// `arguments` must outlive it.
-  explicit Pictures(const Arguments& arguments) : arguments_(arguments) {}
+  struct Wanted {
+    bool html = false, dot = false, egraph_json = false;
+  };
 
-  /// Gathers what the files that were asked for need, and nothing else. It refers to this object.
+  explicit Pictures(Wanted wanted) : wanted_(wanted) {}
+
+  /// Gathers what the wanted files need, and nothing else. It refers to this object.
   Watcher watcher();
-  /// Adds those files, once the watched run has given `report`.
-  void stage(const Report& report, OutputFiles& files);
+
+  // Once the watched run has given its report.
+  /// As JSON, for page().
+  std::string page_data(const Report& report, const std::string& title);
+  std::string dot(const Report& report);
+  const std::string& egraph_json() const { return egraph_json_; }
 
  private:
   bool note_iteration(GraphOptimizer& optimizer);
-  std::string page(const Report& report) const;
 
-  const Arguments& arguments_;
+  Wanted wanted_;
   Drawing before_, after_;
   std::string egraph_json_;
   /// As JSON: each iteration of the main graph's e-graph, and the nodes that were extracted.
@@ -33,5 +37,8 @@ class Pictures {
   std::size_t node_ids_ = 0;
   std::vector<rewrite::RuleProfile> profile_;
 };
+
+/// The HTML page that shows Pictures::page_data().
+std::string page(const std::string& json);
 
 }  // namespace untwist::cli

@@ -21,6 +21,7 @@ def optimize(
     emit: OpLike | None = None,
     uncrossable: Iterable[OpLike] = (),
     objective: Objective = "count",
+    html: bool = False,
 ) -> tuple[ExportedProgram, Report]:
     """Gives a program that computes the same with the fewest permutes. `program` is not changed.
 
@@ -31,11 +32,17 @@ def optimize(
         emit: The op to write permutes with, in place of the backend's.
         uncrossable: Ops that no permute may cross.
         objective: Whether the number of permutes or the bytes that they move comes first.
+        html: Whether the report gets a page that draws the graphs and the e-graph.
     """
     if not isinstance(program, ExportedProgram):
         raise TypeError(f"expected what torch.export.export gives, not {type(program).__name__}")
     rewriter = Rewriter(
-        backend, permutes=permutes, emit=emit, uncrossable=uncrossable, objective=objective
+        backend,
+        permutes=permutes,
+        emit=emit,
+        uncrossable=uncrossable,
+        objective=objective,
+        html=html,
     )
     result = copy.copy(program)
     result._graph_module = copy.deepcopy(program.graph_module)

@@ -27,9 +27,13 @@ class Effects:
             (each for node in writers for each in _written_operands(node)), self._sharing_memory
         )
         exposed = (n for node in graph.nodes if _reads_storage(node) for n in node.all_input_nodes)
-        #: The nodes that must stay as and where they are.
-        self.pinned = set(filter(self._may_alias, _reach(exposed, self._aliased)))
-        self.pinned.update(self.written, *(node.users for node in self.written))
+        #: The nodes that must stay as and where they are, and why.
+        self.pinned = dict.fromkeys(
+            filter(self._may_alias, _reach(exposed, self._aliased)),
+            "pinned: an alias whose memory is read by strides",
+        )
+        for node in self.written:
+            self.pinned |= dict.fromkeys([node, *node.users], "pinned: its memory is written to")
 
     def needs_strides(self, wall: Node) -> bool:
         """Whether it may act differently on the same values in another order in memory.

@@ -137,6 +137,17 @@ def evaluate(node: Node) -> Any:
     return node.target(*args, **kwargs)
 
 
+def results_of(node: Node) -> list[Any]:
+    """The fake value of each result."""
+    value = node.meta.get("val")
+    return list(value) if isinstance(value, list | tuple) else [value]
+
+
+def permuted(node: Node) -> Any:
+    """The node that a permute or a view reads."""
+    return next(iter(node.all_input_nodes), None)
+
+
 def rank(node: Node) -> int:
     return int(node.meta["val"].dim())
 

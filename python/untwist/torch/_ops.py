@@ -5,6 +5,7 @@ attributes. The engine hands back a `Call` with other shapes and attributes, and
 turns that into the shapes and arguments that the FX node takes.
 """
 
+from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -14,7 +15,15 @@ from torch.fx import Node
 from torch.utils._pytree import tree_leaves
 
 from untwist._core import Row
-from untwist.torch._nodes import are_ints, argument, declared_arguments, is_tensor, rank
+from untwist.torch._nodes import (
+    are_ints,
+    argument,
+    declared_arguments,
+    is_tensor,
+    rank,
+    results_of,
+    schema,
+)
 from untwist.torch._sizes import Shape, product
 
 _ATEN = ("aten::", "quantized_decomposed::")
@@ -53,6 +62,11 @@ class Op:
     moves_channel_qparams: bool = False
     #: An elementwise op that the hardware fuses with this one, so that nothing may come between.
     fused: Node | None = None
+
+    def unseen_operands(self) -> list[Node]:
+        """The uses of nodes that the engine is not told of. They keep their shapes and orders."""
+        uses = Counter(n for n in tree_leaves((self.node.args, self.node.kwargs)) if is_tensor(n))
+        return list((uses - Counter(self.operands)).elements())
 
 
 def read(node: Node, row: Row | None) -> Op | None:
@@ -110,9 +124,9 @@ def _on_axes(node: Node, row: Row, operands: list[Node], kind: str) -> Op | None
 
 
 def _reduce(node: Node, row: Row, operands: list[Node]) -> Op | None:
-    found = _on_axes(node, row, operands, "reduce") if is_tensor(node) else None
+    found = _on_axes(node, row, operands, "reduce")
     if found:
-        found.attributes["keepdims"] = int(rank(node) == rank(found.operands[0]))
+        found.attributes["keepdims"] = int(results_of(node)[0].dim() == rank(operands[0]))
     return found
 
 
@@ -182,6 +196,8 @@ def _trailing(node: Node, row: Row, operands: list[Node]) -> Op | None:
 def _matmul(node: Node, row: Row, operands: list[Node]) -> Op | None:
     if len(operands) != 2 or min(map(rank, operands)) < 2:
         return None
+    if row.op == "aten::bmm" and _is_one_matrix(operands[1]):
+        return Op(node, "trailing_fixed axis=axis", operands[:1], {"axis": 1}, as_matrices=True)
 
     def respell(call: Call) -> Call:
         """The engine may split the batch axis, which only `matmul` accepts."""
@@ -196,6 +212,19 @@ def _matmul(node: Node, row: Row, operands: list[Node]) -> Op | None:
     is_plain = operands[0].meta["val"].dtype == node.meta["val"].dtype
     is_standard = row.equivalent == "MatMul" and is_plain and "input_qparams" not in node.meta
     return Op(node, "" if is_standard else "matmul (left right)", operands, {}, respell)
+
+
+def _is_one_matrix(batch: Node) -> bool:
+    """Whether it is a matrix that was expanded, as `to_edge` does to the weights of a `linear`.
+
+    Each row of the other side then meets the same matrix, so rows may change batches.
+    """
+    node, matrix = batch, batch.meta["val"].shape[-2:]
+    while (op := schema(node)) and op.family in ("aten::view", "aten::expand"):
+        node = node.args[0]
+        if not is_tensor(node) or str(node.meta["val"].shape[-2:]) != str(matrix):
+            return False
+    return rank(batch) > rank(node) == 2
 
 
 def _gemm(node: Node, row: Row, operands: list[Node]) -> Op | None:

@@ -1,8 +1,10 @@
 """Runs the engine on one FX graph."""
 
+import json
+import operator
 import os
 from collections.abc import Iterable
-from typing import Any
+from typing import Any, cast
 
 from torch.export import ExportedProgram
 from torch.fx import Graph
@@ -10,10 +12,13 @@ from torch.fx import Graph
 from untwist import _core
 from untwist._report import Objective, Report
 from untwist.torch._catalogue import Catalogue
+from untwist.torch._census import Census
 from untwist.torch._constants import Constants
+from untwist.torch._metadata import fill_values
 from untwist.torch._nodes import Dialect, OpLike, OpSet, op_name, schema_of
-from untwist.torch._reader import Reader
+from untwist.torch._reader import DimOrders, Reader
 from untwist.torch._sizes import product
+from untwist.torch._strides import only_restates
 from untwist.torch._writer import Writer
 
 
@@ -28,12 +33,14 @@ class Rewriter:
         emit: OpLike | None = None,
         uncrossable: Iterable[OpLike] = (),
         objective: Objective = "count",
+        html: bool = False,
     ) -> None:
         self._backend = _core.Backend(os.fspath(backend)).with_native_ops()
         self._emit = None if emit is None else op_name(emit)
         declared = OpSet(permutes, [self._emit] if self._emit else [])
         self._catalogue = Catalogue(self._backend, declared, OpSet(uncrossable))
         self._options = _core.Options(objective)
+        self._html = html
 
     def rewrite(
         self, graph: Graph, program: ExportedProgram | None, *, has_dim_order: bool = True
@@ -44,15 +51,33 @@ class Rewriter:
         """
         dialect = Dialect.of(graph)
         emitted = self._emitted(dialect)
-        keeps_dim_order = dialect.is_edge and has_dim_order
         constants = Constants(graph, program)
-        reader = Reader(graph, self._catalogue, constants, keeps_dim_order=keeps_dim_order)
-        before = _permuted_sizes(reader.engine)
-        report = Report.from_json(reader.engine.optimize(self._backend, self._options))
-        if _permuted_sizes(reader.engine) == before:
-            return False, report
-        Writer(reader, dialect, emitted).run()
-        return True, report
+        fill_values(graph, constants)
+        title = "graph" if self._html else None
+        attempts = [DimOrders.CONVERT, DimOrders.KEEP] if dialect.is_edge and has_dim_order else []
+        for dim_orders in attempts or [DimOrders.IGNORE]:
+            reader = Reader(graph, self._catalogue, constants, dim_orders)
+            sizes, moves = _permuted_sizes(reader.engine), _count_moves(reader)
+            text, page = reader.engine.optimize(self._backend, self._options, title)
+            # The engine knows nothing of dim orders, so it may have made more work than it saved.
+            if all(map(operator.le, _count_moves(reader), moves)):
+                break
+        details, before = json.loads(text), Census(reader)
+        details["before"] = before.tally()
+        drawn = before.boxes(with_reasons=False) if self._html else []
+        changed = _permuted_sizes(reader.engine) != sizes
+        if changed:
+            Writer(reader, dialect, emitted).run()
+        after = Census(reader)
+        details |= {"after": after.tally(), "remaining": after.remaining()}
+        if any(each["cause"] for each in details["remaining"]):
+            details["optimal"] = False
+            details["stopped_by"].append("permutes that cannot be moved")
+        if self._html:
+            data = {"report": details, "before": drawn, "after": after.boxes(with_reasons=True)}
+            data["sizes"] = [_core.format_bytes(details[k]["bytes"]) for k in ("before", "after")]
+            page = _core.page(json.dumps(json.loads(page) | data))
+        return changed, Report.from_json(json.dumps(details), page)
 
     def _emitted(self, dialect: Dialect) -> list[tuple[Any, list[str]]]:
         """The ops to write a permute with, best first, and the types that each is limited to."""
@@ -71,3 +96,25 @@ class Rewriter:
 def _permuted_sizes(engine: _core.Graph) -> list[str]:
     permutes = (node.outputs[0] for node in engine.nodes() if node.op == "Transpose")
     return sorted(f"{engine.dtype(value)}{product(engine.shape(value))}" for value in permutes)
+
+
+def _count_moves(reader: Reader) -> tuple[int, int]:
+    """The copies that the engine's graph needs, and those of them that reorder data.
+
+    A tensor with a dim order must be made contiguous for any reader but a permute. A permute that
+    only restates the dim order reorders nothing.
+    """
+    inputs = zip(reader.engine.inputs(), reader.inputs, strict=True)
+    ordered = {value: node.meta["val"] for value, node in inputs if reader.has_dim_order(node)}
+    if not ordered:
+        return 0, 0
+    converted = ordered.keys() & reader.engine.outputs()
+    permutes = restating = 0
+    for node in reader.engine.nodes():
+        if node.op != "Transpose":
+            converted |= ordered.keys() & node.inputs
+            continue
+        permutes += 1
+        source, order = ordered.get(node.inputs[0]), cast(list[int], node.attributes["perm"])
+        restating += source is not None and only_restates(order, source)
+    return permutes + len(converted), permutes + len(converted) - restating

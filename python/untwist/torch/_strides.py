@@ -21,6 +21,24 @@ def lie_alike(one: torch.Tensor, other: torch.Tensor) -> bool:
     return same_start and all(str(size) == "1" or str(a) == str(b) for size, a, b in axes)
 
 
+def dim_order(tensor: torch.Tensor) -> list[int]:
+    """The axes from the outermost in memory, as the edge dialect works them out."""
+    strides = [each if isinstance(each, int) else each.node.hint or 0 for each in tensor.stride()]
+    return sorted(range(tensor.dim()), key=lambda axis: -strides[axis])
+
+
+def has_dim_order(tensor: torch.Tensor) -> bool:
+    return dim_order(tensor) != list(range(tensor.dim()))
+
+
+def only_restates(order: list[int], tensor: torch.Tensor) -> bool:
+    """Whether a permute by `order` leaves a tensor with a dim order as it lies in memory."""
+    moving = [
+        [k for k in axes if str(tensor.shape[k]) != "1"] for axes in (order, dim_order(tensor))
+    ]
+    return has_dim_order(tensor) and moving[0] == moving[1]
+
+
 def with_strides(node: Node, like: torch.Tensor, call: Callable[..., Node]) -> Node:
     """An ATen copy of `node` with the strides of `like`. `call(op, *arguments)` adds a node.
 

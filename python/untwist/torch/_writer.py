@@ -59,18 +59,23 @@ class Writer:
         #: For a value of the engine, the node that holds its elements in order, in any shape.
         self._holders = dict(zip(self._engine.inputs(), reader.inputs, strict=True))
         self._shaped = functools.cache(self._reshape)
+        self._contiguous = functools.cache(self._convert)
+        #: For each holder that is the `q` of a quantised unit, the old `q` that it is a copy of.
+        self._quantizers = {node: node for node in reader.inputs if node in reader.units.pairs}
+        #: Those that follow a permute or a view, and go again if nothing reads them.
+        self._requantizers: set[Node] = set()
         self._heirs: dict[Node, Node] = {}
         #: The fake values as they were. In ATen their strides may change.
         self._before = {node: node.meta.get("val") for node in self._graph.nodes}
+        self._outputs = self._engine.outputs()
         self._current: Node
 
     def run(self) -> None:
-        outputs = self._engine.outputs()
         for node in list(self._graph.nodes):
             self._current = node
             with self._graph.inserting_before(node):
                 if node not in self._reader.replaced:
-                    self._write_wall(node, outputs)
+                    self._write_wall(node)
                 elif node in self._reader.ops:
                     self._write_op(self._reader.ops[node])
                 elif isinstance(node.meta.get("val"), int | torch.SymInt):
@@ -87,15 +92,22 @@ class Writer:
             call = op.respell(self._as_left(op, found))
             waiting = defaultdict(list)
             for value, shape, old in zip(found.inputs, call.operands, op.operands, strict=False):
-                waiting[old].append(self._tensor(value, shape, old))
+                waiting[old].append(
+                    self._for_kernel(op.node.target, self._tensor(value, shape, old))
+                )
+            for old in op.unseen_operands():
+                waiting[old].append(self._as_it_was(old))
             node = self._copy(op.node, call.arguments, waiting, call.results)
             node.meta.update(call.meta)
             if op.fused:
                 node = self._copy(op.fused, call.fused_arguments, {op.node: [node]}, call.results)
             for k, value in enumerate(found.outputs):
-                holder = node if is_tensor(node) else self._part(op.node, node, k)
-                self._holders[value] = holder
+                old, holder = self._result(op.fused or op.node, node, k)
                 self._reader.sizes.offer(holder, self.shape(holder))
+                for each in self._reader.units.tails.get(old, []):
+                    if each in self._reader.replaced:
+                        holder = self._apply(each, holder)
+                self._holders[value] = holder
 
     def _as_left(self, op: Op, found: _core.Node) -> Call:
         """The op as the engine left it."""
@@ -106,24 +118,30 @@ class Writer:
         operands, results = ([*map(self._engine.shape, v)] for v in (found.inputs, found.outputs))
         return Call(operands, results, found.attributes, array)
 
-    def _part(self, old: Node, new: Node, index: int) -> Node:
+    def _result(self, old: Node, new: Node, index: int) -> tuple[Any, Node]:
+        """The old node for one of an op's results, if there was one, and the new node."""
+        if is_tensor(new):
+            return old, new
         part = self._graph.call_function(operator.getitem, (new, index))
         twin = next((user for user in old.users if user.args[1] == index), None)
         part.meta = dict(twin.meta) if twin else _provenance(old)
         _set_value(part, new.meta["val"][index])
         if twin:
             self._heirs.setdefault(twin, part)
-        return part
+        return twin, part
 
-    def _write_wall(self, node: Node, outputs: Sequence[int]) -> None:
+    def _as_it_was(self, old: Node) -> Node:
+        place = self._reader.outputs.get(old)
+        return old if place is None else self._tensor(self._outputs[place], self.shape(old), old)
+
+    def _write_wall(self, node: Node) -> None:
         is_stale = node.target is operator.getitem
         operands: dict[Node, Node] = {}
         for old in node.all_input_nodes:
-            new = old
-            if old in self._reader.outputs:
-                new = self._tensor(outputs[self._reader.outputs[old]], self.shape(old), old)
+            new = self._as_it_was(old)
+            if node.op == "output" and new is not old:
                 is_taken = new in operands.values() or new in node.all_input_nodes
-                if node.op == "output" and (new.op == "placeholder" or is_taken):
+                if new.op == "placeholder" or is_taken:
                     new = self._view(new, self.shape(old))
             if not self._dialect.is_edge and is_tensor(old):
                 new = self._restored(new, self._before[old], node)
@@ -146,6 +164,16 @@ class Writer:
             with now.fake_mode:
                 return with_strides(operand, before, self._add)
         return operand
+
+    def _for_kernel(self, target: Any, operand: Node) -> Node:
+        """A custom op that is crossed, or that permutes, may take its operand to be contiguous."""
+        op, value = schema_of(target), operand.meta["val"]
+        is_custom = op and not op.name.startswith(("aten::", "quantized_decomposed::"))
+        if self._dialect.is_edge or not is_custom or is_contiguous_or_false(value):
+            return operand
+        return self._add(
+            torch.ops.aten.clone.default, operand, memory_format=torch.contiguous_format
+        )
 
     def _add(self, target: Any, *args: Any, **kwargs: Any) -> Node:
         node = self._graph.call_function(target, args, kwargs)
@@ -170,14 +198,22 @@ class Writer:
         target = self._reader.effects.functional.get(old, old.target)
         node = self._graph.call_function(target, tuple(args), dict(kwargs))
         node.meta = dict(old.meta)
-        self._heirs.setdefault(old, node)
+        node.meta.pop("spec", None)  # It holds the old shape. ExecuTorch works it out again.
+        if old in self._reader.replaced:
+            self._heirs.setdefault(old, node)
+        if old in self._reader.units.pairs:
+            self._quantizers[node] = old
         if not self._dialect.is_edge:
             _set_value(node, evaluate(node))
         elif not is_tensor(old):
-            _set_value(node, [self._empty(old.meta["val"][0], shape) for shape in shapes])
+            _set_value(node, list(map(self._empty, old.meta["val"], shapes)))
         elif shapes[0] != self.shape(old):
             _set_value(node, self._empty(old.meta["val"], shapes[0]))
         return node
+
+    def _apply(self, old: Node, operand: Node) -> Node:
+        """Writes a unary elementwise op anew."""
+        return self._copy(old, {}, {old.args[0]: [operand]}, [self.shape(operand)])
 
     def _argument(self, value: Any, old: Any) -> Any:
         if isinstance(value, tuple):
@@ -189,7 +225,7 @@ class Writer:
 
     # Permutes, views and constants.
 
-    def _tensor(self, value: int, shape: Shape, old: object) -> Node:
+    def _tensor(self, value: int, shape: Shape, old: Any) -> Node:
         """The node that holds a value of the engine in `shape`. It takes the place of `old`."""
         chain = []
         while value not in self._holders and value in self._moves:
@@ -202,7 +238,23 @@ class Writer:
             if move.op == "Transpose":
                 holder = self._permute(holder, move)
             self._holders[move.outputs[0]] = holder
-        return self._shaped(holder, shape)
+        node = self._shaped(holder, shape)
+        if self._reader.units.is_dequantize(old) and node in self._quantizers:
+            return self._apply(old, node)
+        return node.args[0] if node in self._requantizers else self._dequantized(node)
+
+    def _dequantized(self, node: Node) -> Node:
+        """Each reader gets a `dq` of its own, so that each unit can go to another partition."""
+        if node not in self._quantizers:
+            return node
+        return self._apply(self._reader.units.pairs[self._quantizers[node]], node)
+
+    def _convert(self, node: Node) -> Node:
+        """Edge kernels take operands in one dim order, which for all new nodes is the plain one."""
+        target = self._dialect.find("dim_order_ops::_clone_dim_order.default")
+        copy = self._move(target, (node,), self.shape(node), self._current)
+        copy.kwargs = {"dim_order": list(range(len(self.shape(node))))}
+        return copy
 
     def _constant(self, value: int, old: object) -> Node:
         memory = self._engine.memory(value)
@@ -223,6 +275,8 @@ class Writer:
         return memory.reshape(self._engine.shape(value))
 
     def _reshape(self, node: Node, shape: Shape) -> Node:
+        if self._reader.has_dim_order(node):
+            return self._shaped(self._contiguous(node), shape)
         if self.shape(node) == shape:
             return node
         data = self._reader.data(node)
@@ -246,13 +300,13 @@ class Writer:
         assert isinstance(order, list)
         if self._dialect.is_edge and self.shape(holder) != start:
             start, order = _with_merged_axes(start, order)
-        source = self._shaped(holder, start)
+        source = holder if self.shape(holder) == start else self._shaped(holder, start)
         old = self._old.get(move.name)
         target, arguments = self._permute_op(source.meta["val"].dtype, order, old)
         shape = tuple(start[axis] for axis in order)
         node = self._move(target, (source, *arguments), shape, old or self._current)
         if old:
-            self._heirs.setdefault(old, node)
+            self._heirs.setdefault(old, node.args[0] if node in self._requantizers else node)
         return node
 
     def _permute_op(
@@ -268,22 +322,34 @@ class Writer:
                     return target, swapped
         # A permute that has not moved keeps its op.
         op = schema(old) if old and old.meta["val"].dtype == dtype and not old.kwargs else None
-        if old and op and self._reader.catalogue.permutation(old, op) == order:
+        if (
+            old
+            and op
+            and is_tensor(old.args[0])
+            and not op.mutates
+            and self._reader.catalogue.permutation(old, op) == order
+        ):
             return old.target, old.args[1:]
         return self._dialect.aten("permute"), [order]
 
     def _move(self, target: Any, args: tuple[Any, ...], shape: Shape, origin: Node) -> Node:
-        source = args[0]
-        node = self._graph.call_function(target, args)
+        source = self._for_kernel(target, self._dequantized(args[0]))
+        node = self._graph.call_function(target, (source, *args[1:]))
         node.meta = _provenance(origin)
         qparams = (source.meta.get("output_qparams") or {}).get(0)
         if qparams is not None and not qparams.per_channel:
             node.meta.update(input_qparams={0: qparams}, output_qparams={0: qparams})
         is_edge = self._dialect.is_edge
         _set_value(node, self._empty(source.meta["val"], shape) if is_edge else evaluate(node))
+        if args[0] in self._quantizers:
+            node = self._apply(self._quantizers[args[0]], node)
+            self._requantizers.add(node)
         return node
 
     def _erase_old_nodes(self) -> None:
+        for node in self._requantizers:
+            if not node.users:
+                self._graph.erase_node(node)
         read: dict[Node, None] = {}
         for node in reversed(self._reader.replaced):
             read.update(dict.fromkeys(node.all_input_nodes))

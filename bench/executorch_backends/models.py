@@ -1,5 +1,6 @@
 """The architectures of the benchmark, with seeded weights and one input each."""
 
+import importlib
 from collections.abc import Callable
 from typing import Any
 
@@ -21,11 +22,11 @@ class FirstOutput(nn.Module):  # type: ignore[misc]
         return self.model(**{self.argument: x})[0]
 
 
-def from_torchvision(name: str) -> Callable[[], Example]:
+def from_torchvision(name: str, size: int = 224) -> Callable[[], Example]:
     def make() -> Example:
         import torchvision
 
-        return torchvision.models.get_model(name), (torch.randn(1, 3, 224, 224),)
+        return torchvision.models.get_model(name), (torch.randn(1, 3, size, size),)
 
     return make
 
@@ -35,6 +36,16 @@ def from_timm(name: str, size: int) -> Callable[[], Example]:
         import timm
 
         return timm.create_model(name), (torch.randn(1, 3, size, size),)
+
+    return make
+
+
+def from_examples(module: str, name: str, *shapes: tuple[int, ...]) -> Callable[[], Example]:
+    """One of the models that ExecuTorch ships."""
+
+    def make() -> Example:
+        found = getattr(importlib.import_module(f"executorch.examples.models.{module}"), name)
+        return found(), tuple(torch.randn(shape) for shape in shapes)
 
     return make
 
@@ -91,15 +102,33 @@ ARCHITECTURES = QUANTISED | {
     "conformer": conformer,
 }
 
+# For microcontrollers and DSPs. The count of permutes does not depend on an image's size.
+SMALL = {
+    "ds_cnn": from_examples("mlperf_tiny.ds_cnn", "DSCNNKWS", (1, 1, 49, 10)),
+    "resnet8": from_examples("mlperf_tiny.resnet8", "ResNet8", (1, 3, 32, 32)),
+    "mobilenet_v1": from_examples("mlperf_tiny.mobilenet_v1_025", "MobileNetV1025", (1, 3, 96, 96)),
+    "silero_vad": from_examples(
+        "silero_vad.export_silero_vad", "SileroVAD16k", (1, 576), (2, 1, 128)
+    ),
+    "resnet18": from_torchvision("resnet18", 64),
+    "squeezenet": from_torchvision("squeezenet1_1", 63),
+    "mobilenet_v2": from_torchvision("mobilenet_v2", 64),
+    "mobilenet_v3_small": from_torchvision("mobilenet_v3_small", 64),
+    "mnasnet": from_torchvision("mnasnet0_5", 64),
+    "shufflenet_v2": from_torchvision("shufflenet_v2_x0_5", 64),
+    "convnext_atto": from_timm("convnext_atto", 64),
+    "conformer": conformer,
+}
 
-def build(name: str) -> Example:
+
+def build(make: Callable[[], Example]) -> Example:
     """Makes a model in which every layer shows in the output.
 
     As initialised, biases are zero, layer scales are 1e-6 and batch statistics are unset, so that
     the signal dies out and a misplaced axis could pass the check by value.
     """
     torch.manual_seed(0)
-    model, inputs = ARCHITECTURES[name]()
+    model, inputs = make()
     with torch.no_grad():
         for parameter in model.parameters():
             if parameter.min() == parameter.max():

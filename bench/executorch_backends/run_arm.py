@@ -7,12 +7,10 @@ Exported programs and results are kept, by the code that made them, so a run can
 import argparse
 import dataclasses
 import fnmatch
-import gc
 import hashlib
 import importlib.metadata
 import importlib.util
 import json
-import logging
 import os
 import sys
 from collections.abc import Iterable
@@ -20,7 +18,8 @@ from pathlib import Path
 
 import models
 import torch
-from measure import ETHOS_TARGETS, export, measure
+from arm import ETHOS_TARGETS, export, measure
+from streams import results_stream
 
 SIDES = ("stock", "untwist")
 WORKLOADS = [
@@ -55,7 +54,7 @@ def measured(cache: Path, workload: str, side: str, version: str) -> str:
         name, target = workload.split(".")
         program, partial = cache / f"{workload}.pt2", cache / f"partial-{os.getpid()}.pt2"
         if not program.exists():
-            torch.export.save(export(*models.build(name), target), partial)
+            torch.export.save(export(*models.build(models.ARCHITECTURES[name]), target), partial)
             partial.rename(program)
         keep = path.with_suffix("")
         result = measure(torch.export.load(program), target, ours=side == "untwist", keep=keep)
@@ -72,13 +71,7 @@ def main() -> None:
     parser.add_argument("--cache", type=Path, default=default_cache())
     options = parser.parse_args()
     options.cache.mkdir(parents=True, exist_ok=True)
-    torch.set_num_threads(1)
-    logging.disable(logging.WARNING)
-    # Lowering makes millions of objects, and collecting them less often saves much of its time.
-    gc.set_threshold(100_000)
-    # Vela and the reference model print too.
-    results = os.fdopen(os.dup(1), "w")
-    os.dup2(2, 1)
+    results = results_stream()
 
     versions = {side: side if side == "stock" else untwist_version() for side in options.sides}
     wanted = (each for pattern in options.only for each in fnmatch.filter(WORKLOADS, pattern))

@@ -1,0 +1,39 @@
+"""Lowers models for Cortex-M and Cadence with ExecuTorch's permute passes and with untwist.
+
+It prints JSON lines. bench/suites/executorch_chips.py starts it in the environment of
+scripts/torch-env.
+"""
+
+import dataclasses
+import fnmatch
+import json
+import sys
+
+import chips
+import models
+from streams import results_stream
+
+WORKLOADS = [f"{name}.{target}" for target in chips.PIPELINES for name in models.SMALL]
+
+
+def main() -> None:
+    results = results_stream()
+    wanted = (each for glob in sys.argv[1:] or ["*"] for each in fnmatch.filter(WORKLOADS, glob))
+    for workload in dict.fromkeys(wanted):
+        print(f"executorch: {workload}", file=sys.stderr)
+        name, target = workload.split(".")
+        model, inputs = models.build(models.SMALL[name])
+        record: dict[str, object]
+        try:
+            program = chips.export(model, inputs, target)
+            stock = chips.measure(program, inputs, target, ours=False)
+        except Exception as error:  # ExecuTorch raises many unrelated types.
+            record = {"skipped": str(error).strip().partition("\n")[0]}
+        else:
+            ours = chips.measure(program, inputs, target, ours=True)
+            record = {"stock": dataclasses.asdict(stock), "ours": dataclasses.asdict(ours)}
+        print(json.dumps({"model": name, "target": target} | record), file=results, flush=True)
+
+
+if __name__ == "__main__":
+    main()
