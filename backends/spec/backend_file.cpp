@@ -466,7 +466,8 @@ Backend build(Source source, bool shipped) {
   }
   Backend backend;
   backend.options = {{"gemm_flags", 0},   {"left_weights", 0}, {"per_head_weights", 0},
-                     {"swap_spatial", 0}, {"interleave", 0},   {"max_hidden_bytes", 0}};
+                     {"swap_spatial", 0}, {"interleave", 0},   {"max_hidden_bytes", 0},
+                     {"depth_block", 0}};
   for (; !chain.empty(); chain.pop_back()) {
     Reader(chain.back().file, backend, chain.back().shipped).read();
   }

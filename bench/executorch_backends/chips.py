@@ -2,6 +2,7 @@
 
 import contextlib
 import copy
+import hashlib
 import sys
 import typing
 from dataclasses import dataclass
@@ -31,6 +32,22 @@ class Measurement:
     bytes_moved: int
     #: What ExecuTorch's Python versions of the kernels compute.
     output: list[float]
+    #: A digest of each convolution's result. With random weights, little may reach the output.
+    layers: list[str]
+
+
+class Recorder(torch.fx.Interpreter):  # type: ignore[misc]
+    def __init__(self, module: torch.fx.GraphModule) -> None:
+        super().__init__(module)
+        self.layers: list[str] = []
+
+    def call_function(self, target: Any, args: Any, kwargs: Any) -> Any:
+        result = super().call_function(target, args, kwargs)
+        if "conv" in target.__name__:
+            self.layers.append(
+                hashlib.sha256(result.contiguous().numpy().tobytes()).hexdigest()[:12]
+            )
+        return result
 
 
 def cadence_compiler() -> Any:
@@ -69,11 +86,13 @@ def measure(
 ) -> Measurement:
     with PIPELINES[target]() if ours else contextlib.nullcontext():
         lowered = lower(program, target)
+    recorder = Recorder(lowered.graph_module)
     with torch.no_grad():
-        outputs = tree_leaves(lowered.module()(*inputs))
+        outputs = tree_leaves(recorder.run(*lowered._graph_module_flat_inputs(inputs, {})))
     moved = [node.meta["val"] for node in permutes(lowered.graph)]
     return Measurement(
         len(moved),
         sum(value.numel() * value.element_size() for value in moved),
         [number for output in outputs for number in output.flatten().tolist()],
+        sorted(recorder.layers),
     )

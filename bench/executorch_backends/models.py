@@ -115,8 +115,11 @@ SMALL = {
     "mobilenet_v2": from_torchvision("mobilenet_v2", 64),
     "mobilenet_v3_small": from_torchvision("mobilenet_v3_small", 64),
     "mnasnet": from_torchvision("mnasnet0_5", 64),
+    "regnet_x": from_torchvision("regnet_x_400mf", 64),
     "shufflenet_v2": from_torchvision("shufflenet_v2_x0_5", 64),
     "convnext_atto": from_timm("convnext_atto", 64),
+    "bert": bert,
+    "whisper": whisper,
     "conformer": conformer,
 }
 

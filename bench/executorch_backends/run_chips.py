@@ -13,7 +13,13 @@ import chips
 import models
 from streams import results_stream
 
-WORKLOADS = [f"{name}.{target}" for target in chips.PIPELINES for name in models.SMALL]
+_BOTH = "ds_cnn resnet8 mobilenet_v1 silero_vad resnet18"
+#: Cortex-M's own pipeline refuses many models, and Cadence's takes very long on deep ones.
+_MODELS = {
+    "cortex-m": f"{_BOTH} mobilenet_v2 mobilenet_v3_small mnasnet regnet_x shufflenet_v2",
+    "cadence": f"{_BOTH} squeezenet convnext_atto bert whisper conformer",
+}
+WORKLOADS = [f"{name}.{target}" for target, names in _MODELS.items() for name in names.split()]
 
 
 def main() -> None:

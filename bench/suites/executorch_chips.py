@@ -24,9 +24,9 @@ def row(record: Record) -> Row:
         return {"model": record["model"], "values": "ExecuTorch's own pipeline fails"}
     stock, ours = record["stock"], record["ours"]
     workload = f"{record['model']}.{record['target']}"
-    if len(set(ours["output"])) < 2:
+    if len(set(ours["output"])) < 2 and len(set(ours["layers"])) < 2:
         raise Failed(f"{workload}: all outputs are equal, so they show nothing")
-    if ours["output"] != stock["output"]:
+    if any(ours[key] != stock[key] for key in ("output", "layers")):
         raise Failed(f"{workload} differs from the stock pipeline's result")
     return {
         "model": record["model"],

@@ -62,7 +62,7 @@ ValueId LoweredGraph::add_reshape(ValueId operand, Shape shape) {
 
 std::vector<ValueId> LoweredGraph::add_op(Node node, const OpDescription& op,
                                           std::vector<TensorType> results) {
-  const auto& [name, equivalent, row] = op;
+  const auto& [name, equivalent, row, keeps_depth] = op;
   const auto fresh = fmt::format("{}_{}", name.substr(name.rfind(':') + 1), op_names_.size());
   node.op = op_names_.try_emplace(op, row.empty() ? equivalent : fresh).first->second;
   if (!row.empty()) {
@@ -88,8 +88,10 @@ std::vector<ValueId> LoweredGraph::append(Node node, std::vector<TensorType> res
 
 Backend LoweredGraph::adapted(Backend backend) const {
   std::string rows = fmt::format("version 1\ndomain {}\nView : view\n", kDomain);
+  Limit depth{.name = "depth_block", .min_last_size = backend.option("depth_block")};
   for (const auto& [key, name] : op_names_) {
-    const auto& [op, equivalent, row] = key;
+    const auto& [op, equivalent, row, keeps_depth] = key;
+    if (keeps_depth) depth.ops.names.push_back(qualified_name(kDomain, name));
     if (!row.empty()) rows += fmt::format("{} : {} type=to\n", name, row);
     for (Limit& limit : backend.limits) {
       for (OpSet* ops : {&limit.ops, &limit.except}) {
@@ -98,6 +100,7 @@ Backend LoweredGraph::adapted(Backend backend) const {
       }
     }
   }
+  if (!depth.ops.names.empty()) backend.limits.push_back(std::move(depth));
   backend.op_rows = {Source("the graph's own ops", rows)};
   backend.known = {{"*"}};
   backend.uncrossable = {};

@@ -2,9 +2,9 @@
 // its own row of the op table, so a dialect's ops need not be ONNX's.
 #pragma once
 
-#include <array>
 #include <map>
 #include <string>
+#include <tuple>
 #include <utility>
 #include <vector>
 
@@ -16,9 +16,10 @@ namespace untwist::python {
 /// the ops in its own namespace, such as cortex-m.toml's rows and limits for "cortex_m::minimum".
 Backend with_native_ops(Backend backend);
 
-/// An op's name, as "aten::flip"; the standard op that computes the same, if any; and what follows
-/// the colon in its row of the op table. With no row, the node is that standard op.
-using OpDescription = std::array<std::string, 3>;
+/// An op's name, as "aten::flip"; the standard op that computes the same, if any; what follows the
+/// colon in its row of the op table; and whether its last axis must fill the backend's
+/// `depth_block`. With no row, the node is that standard op.
+using OpDescription = std::tuple<std::string, std::string, std::string, bool>;
 
 class LoweredGraph {
  public:

@@ -1,12 +1,12 @@
 // untwist._core, which only the package itself uses. _core.pyi documents it.
 #include <nanobind/nanobind.h>
 #include <nanobind/ndarray.h>
-#include <nanobind/stl/array.h>
 #include <nanobind/stl/map.h>
 #include <nanobind/stl/optional.h>
 #include <nanobind/stl/pair.h>
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/string_view.h>
+#include <nanobind/stl/tuple.h>
 #include <nanobind/stl/variant.h>
 #include <nanobind/stl/vector.h>
 
@@ -84,6 +84,7 @@ void bind_backend(nb::module_& module) {
   nb::class_<Backend>(module, "Backend")
       .def(nb::new_(&Backend::load))
       .def("permutes", permutes)
+      .def("option", &Backend::option)
       .def("is_uncrossable",
            [](const Backend& backend, const std::string& domain, const std::string& op) {
              return backend.uncrossable.contains(domain, op);

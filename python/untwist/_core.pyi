@@ -39,6 +39,7 @@ class Row:
 
 class Backend:
     def __init__(self, name_or_path: str) -> None: ...
+    def option(self, name: str) -> int: ...
     def permutes(self) -> list[str]: ...
     def is_uncrossable(self, domain: str, op: str) -> bool: ...
     def emitted(self) -> list[tuple[str, list[str]]]:
@@ -87,7 +88,7 @@ class Graph:
     def add_op(
         self,
         name: str,
-        op: tuple[str, str, str],
+        op: tuple[str, str, str, bool],
         operands: Sequence[int],
         attributes: Mapping[str, int | Sequence[int]],
         dtype: str,

@@ -99,7 +99,9 @@ def test_permutes_of_the_rows_cancel(name, dialect):
         return ROWS[name](x.transpose(0, 1), w, b).transpose(0, 1)
 
     module = Function(function, w=torch.randn(4, 4), b=torch.randn(4))
-    assert not permutes(optimized(module, (torch.randn(4, 4, 4),), dialect))
+    result = optimized(module, (torch.randn(4, 4, 4),), dialect)
+    assert not permutes(result)
+    assert all(node.users for node in calls(result, "getitem"))
 
 
 @pytest.mark.filterwarnings("ignore:The use of `x.T`")

@@ -153,3 +153,22 @@ def test_a_row_gives_an_axis_and_a_limit_names_the_op(tmp_path, limited, left):
     path.write_text(f'format = 1\n{limit}[ops]\nrows = """\n{rows}"""\n')
     module = Function(lambda x: ranks(x.permute(NCHW), 3).permute(NHWC))
     assert len(permutes(optimized(module, X, "aten", backend=path))) == left
+
+
+@pytest.mark.parametrize(
+    ("shape", "axes", "backend", "stays"),
+    [
+        ((1, 2, 16, 8), [1], "ethos-u55", True),
+        ((1, 2, 16, 8), [1], "tosa", False),
+        ((1, 2, 16, 16), [1], "ethos-u55", False),
+        ((1, 2, 15, 8), [1], "ethos-u55", False),
+        ((1, 2, 16, 8), [2, 3], "ethos-u55", False),
+    ],
+)
+def test_a_broadcast_keeps_a_last_axis_that_fills_the_chips_block(shape, axes, backend, stays):
+    def function(x):
+        y = x.permute(NCHW)
+        return (y - y.amax(axes, keepdim=True)).permute(NHWC)
+
+    result = optimized(Function(function), (torch.randn(shape),), "aten", backend=backend)
+    assert bool(permutes(result)) == stays

@@ -10,7 +10,7 @@ from torch.fx import Graph, Node
 from torch.utils._pytree import tree_leaves
 
 from untwist import _core
-from untwist.torch._nodes import bodies, is_tensor, permuted, schema
+from untwist.torch._nodes import bodies, is_tensor, permuted, results_of, schema
 from untwist.torch._reader import DTYPES, DimOrders, Reader
 from untwist.torch._strides import only_restates
 
@@ -149,7 +149,8 @@ def _has_nodes(value: object) -> bool:
 
 
 def _type(node: Node) -> str:
-    if not is_tensor(node):
-        return "?"
-    value = node.meta["val"]
+    """Of its first result."""
+    value = next(iter(results_of(node)), None)
+    if not isinstance(value, torch.Tensor):
+        return ""
     return f"{DTYPES.get(value.dtype, value.dtype)}[{','.join(map(str, value.shape))}]"

@@ -62,8 +62,10 @@ class Writer:
         self._contiguous = functools.cache(self._convert)
         #: For each holder that is the `q` of a quantised unit, the old `q` that it is a copy of.
         self._quantizers = {node: node for node in reader.inputs if node in reader.units.pairs}
-        #: Those that follow a permute or a view, and go again if nothing reads them.
+        #: Those that follow a permute or a view.
         self._requantizers: set[Node] = set()
+        #: The results of an op that the old graph did not read.
+        self._spare_parts: set[Node] = set()
         self._heirs: dict[Node, Node] = {}
         #: The fake values as they were. In ATen their strides may change.
         self._before = {node: node.meta.get("val") for node in self._graph.nodes}
@@ -128,6 +130,8 @@ class Writer:
         _set_value(part, new.meta["val"][index])
         if twin:
             self._heirs.setdefault(twin, part)
+        else:
+            self._spare_parts.add(part)
         return twin, part
 
     def _as_it_was(self, old: Node) -> Node:
@@ -347,7 +351,7 @@ class Writer:
         return node
 
     def _erase_old_nodes(self) -> None:
-        for node in self._requantizers:
+        for node in self._requantizers | self._spare_parts:
             if not node.users:
                 self._graph.erase_node(node)
         read: dict[Node, None] = {}
