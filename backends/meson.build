@@ -7,6 +7,7 @@ endif
 backend_files = custom_target(
   input: [
     'onnx.toml',
+    'onnx-fewest.toml',
     'nhwc.toml',
     'tosa.toml',
     'ethos-u55.toml',
@@ -23,8 +24,10 @@ backend_deps = [rules_dep, extract_dep]
 backend_lib = static_library(
   'backend',
   backend_files,
-  'cost/cost.cpp',
+  'cost/cost_model.cpp',
   'cost/legality.cpp',
+  'cost/limits.cpp',
+  'cost/prices.cpp',
   'spec/backend.cpp',
   'spec/backend_file.cpp',
   dependencies: backend_deps,

@@ -9,8 +9,6 @@ tool_sources = files(
   'check/checker.cpp',
   'check/command.cpp',
   'check/instances.cpp',
-  'check/shrink.cpp',
-  'check/trial.cpp',
   'commands/command.cpp',
   'commands/compare.cpp',
   'commands/convert.cpp',
@@ -27,7 +25,6 @@ tool_sources = files(
   'sandbox/term_reader.cpp',
   'sandbox/verbs.cpp',
   'sandbox/workbench.cpp',
-  'view/terms.cpp',
 )
 tool_deps = [optimizer_dep, egraph_json_dep, extract_dep, random_graph_dep, dependency('CLI11')]
 

@@ -1,288 +1,108 @@
 #include "backends/cost/legality.hpp"
 
-#include <fmt/core.h>
-
 #include <algorithm>
-#include <boost/container/small_vector.hpp>
-#include <functional>
 
-#include "engine/support/error.hpp"
-#include "library/optimizer/lower/graphs.hpp"
+#include "backends/cost/prices.hpp"
+#include "engine/tensor/movement.hpp"
+#include "engine/tensor/schemas.hpp"
 
 namespace untwist {
 namespace {
 
-using Sizes = std::span<const Dim>;
-using Axes = boost::container::small_vector<std::int64_t, 8>;
-/// What is wrong, or nothing.
-using Fault = std::optional<std::string>;
+/// A kernel that works row by row is slow on rows of fewer elements.
+constexpr double kShortRow = 16;
 
-bool covers(const Limit& limit, std::string_view domain, std::string_view op) {
-  return limit.ops.contains(domain, op) && !limit.except.contains(domain, op);
-}
-
-/// A symbol counts as 1, so that only what is sure to break a limit does.
-std::int64_t least_product(Sizes sizes) {
-  std::int64_t product = 1;
-  for (const Dim& size : sizes) {
-    if (__builtin_mul_overflow(product, size.coefficient(), &product)) return INT64_MAX;
+/// The product of the static sizes before a matrix's two.
+double static_batch(const Shape& shape) {
+  double count = 1;
+  for (std::size_t k = 0; k + 2 < shape.size(); ++k) {
+    if (shape[k].is_static()) count *= static_cast<double>(shape[k].coefficient());
   }
-  return product;
+  return count;
 }
 
-Fault above(std::int64_t found, const std::optional<std::int64_t>& most, std::string_view what) {
-  if (!most || found <= *most) return std::nullopt;
-  return fmt::format("{} is {}, and at most {} is allowed", what, found, *most);
-}
-
-Fault check_dtype(const Limit& limit, DType dtype) {
-  if (limit.dtypes.empty() || dtype == DType::unknown) return std::nullopt;
-  if (std::ranges::find(limit.dtypes, dtype) != limit.dtypes.end()) return std::nullopt;
-  std::string allowed;
-  for (const DType each : limit.dtypes) allowed.append(" ").append(dtype_name(each));
-  return fmt::format("the element type is {}, not one of{}", dtype_name(dtype), allowed);
-}
-
-/// The conditions on every tensor of a node.
-Fault check_sizes(const Limit& limit, Sizes shape) {
-  if (auto fault = above(std::ssize(shape), limit.max_rank, "the rank")) return fault;
-  if (auto fault = above(least_product(shape), limit.max_elements, "the number of elements")) {
-    return fault;
+/// A product with several matrices of weights packs them anew for each matrix that they meet.
+double repacked_bytes(const rules::Site& site) {
+  const bool shaped = std::ranges::all_of(site.types, [](auto& type) { return !!type.shape; });
+  if (!site.operation.node.is("MatMul") || site.types.size() != 3 || !shaped ||
+      site.constancy[1] == rules::Constancy::live || static_batch(site.shape(1)) <= 1) {
+    return 0;
   }
-  for (const Dim& size : shape) {
-    if (auto fault = above(size.coefficient(), limit.max_size, "a size")) return fault;
+  const double repeats = static_batch(site.shape(2)) / static_batch(site.shape(1));
+  return std::max(0.0, repeats - 1) * byte_size(site.types[1]);
+}
+
+bool fits_schema(const rules::Site& site, std::int64_t opset) {
+  const rules::Operation& operation = site.operation;
+  if (operation.instance != 0) return true;  // No rule makes or retypes such a node.
+  std::vector<Slot> operands;
+  const auto place = [&](std::size_t input, DType dtype) {
+    operands.resize(std::max(operands.size(), input + 1));
+    operands[input] = dtype;
+  };
+  for (std::size_t k = 0; k < site.operand_count(); ++k) {
+    place(operation.input_of(k), site.types[k].dtype);
   }
-  if (!limit.max_product || shape.empty()) return std::nullopt;
-  Shape largest(shape.begin(), shape.end());
-  std::ranges::sort(largest, std::greater{}, &Dim::coefficient);
-  largest.resize(std::max<std::int64_t>(1, std::ssize(shape) - 2));
-  return above(least_product(largest), limit.max_product, "the product of the largest sizes");
-}
-
-/// The conditions on a node's first operand alone.
-Fault check_first(const Limit& limit, Sizes shape, std::size_t batch_axis) {
-  if (limit.min_rank && std::ssize(shape) < *limit.min_rank) {
-    return fmt::format("the rank is {}, and at least {} is needed", shape.size(), *limit.min_rank);
+  for (const rules::LiftedOperand& list : operation.lifted) place(list.input, list.dtype);
+  std::vector<Slot> results(operation.results.size());
+  for (std::size_t k = 0; k < results.size(); ++k) {
+    if (operation.results[k]) results[k] = site.types[site.operand_count() + k].dtype;
   }
-  if (batch_axis >= shape.size()) return std::nullopt;
-  return above(shape[batch_axis].coefficient(), limit.max_batch, "the batch size");
-}
-
-/// The conditions on a node's results alone.
-Fault check_result(const Limit& limit, Sizes shape) {
-  while (!shape.empty() && shape.back() == Dim(1)) shape = shape.first(shape.size() - 1);
-  if (!limit.min_last_size || shape.empty() || !shape.back().is_static()) return std::nullopt;
-  const std::int64_t size = shape.back().coefficient();
-  if (size >= *limit.min_last_size) return std::nullopt;
-  return fmt::format("the last size is {}, and at least {} is needed", size, *limit.min_last_size);
-}
-
-std::string spell(const Axes& axes) {
-  std::string text;
-  for (const std::int64_t axis : axes) text += fmt::format("{}{}", text.empty() ? "" : ",", axis);
-  return (axes.size() == 1 ? "axis " : "axes ") + text;
-}
-
-Fault check_axes(const Limit& limit, Sizes shape, Axes axes) {
-  for (const std::int64_t axis : axes) {
-    if (axis >= std::ssize(shape)) return std::nullopt;
-    const std::int64_t extent =
-        std::max({least_product(shape.first(axis)), shape[axis].coefficient(),
-                  least_product(shape.subspan(axis + 1))});
-    if (auto fault = above(extent, limit.max_extent, "the extent before, along or after an axis")) {
-      return fault;
-    }
-  }
-  if (limit.axes.empty() || axes.empty()) return std::nullopt;
-  const std::vector<std::int64_t> wanted = sorted_axes(limit.axes, shape.size());
-  std::sort(axes.begin(), axes.end());
-  if (std::ranges::equal(axes, wanted)) return std::nullopt;
-  return fmt::format("it works along {}, and only {} is allowed", spell(axes),
-                     spell({wanted.begin(), wanted.end()}));
-}
-
-/// Whether an operand is one of the tensors that the op computes on, not a parameter.
-bool is_data(const Site& site, std::size_t k) {
-  if (k == 0) return true;
-  if (site.row == nullptr || site.row->kind == OpKind::wall || site.row->kind == OpKind::view) {
-    return false;
-  }
-  const Role role = site.row->role(k);
-  return role == Role::data || role == Role::weights || role == Role::left || role == Role::right;
-}
-
-bool is_stretched(Sizes operand, Sizes result) {
-  for (std::size_t back = 1; back <= result.size(); ++back) {
-    const bool unit = back > operand.size() || operand[operand.size() - back] == Dim(1);
-    if (unit && result[result.size() - back] != Dim(1)) return true;
-  }
-  return false;
-}
-
-bool all_units(Sizes sizes) {
-  return std::ranges::all_of(sizes, [](const Dim& size) { return size == Dim(1); });
-}
-
-/// An operand of one element is a scalar, which any kernel takes.
-Fault check_broadcast(Broadcast allowed, const Site& site) {
-  if (allowed == Broadcast::any || site.outputs.empty() || !site.outputs[0].shape) return {};
-  const Sizes result = *site.outputs[0].shape;
-  int stretched = 0;
-  for (std::size_t k = 0; k < site.inputs.size(); ++k) {
-    if (!is_data(site, k) || !site.inputs[k].shape || all_units(*site.inputs[k].shape)) continue;
-    const Sizes operand = *site.inputs[k].shape;
-    if (allowed == Broadcast::equal_rank && operand.size() != result.size()) {
-      return fmt::format("operand {} has a lower rank than the result", k);
-    }
-    if (!is_stretched(operand, result)) continue;
-    if (allowed == Broadcast::none) return fmt::format("operand {} is broadcast", k);
-    if (allowed == Broadcast::one_operand && ++stretched > 1) {
-      return "more than one operand is broadcast";
-    }
-    if (allowed == Broadcast::last_axis && !all_units(operand.first(operand.size() - 1))) {
-      return fmt::format("operand {} is broadcast, and is no vector along the last axis", k);
-    }
-  }
-  return std::nullopt;
-}
-
-/// Where an axis of the standard op's first operand lies in memory.
-std::int64_t in_memory(const Site& site, std::int64_t axis) {
-  if (site.layout == nullptr || site.layout->inputs.empty()) return axis;
-  const Perm& perm = site.layout->inputs[0];
-  return perm.empty() ? axis : std::ranges::find(perm, axis) - perm.begin();
-}
-
-Fault check(const Limit& limit, const Site& site) {
-  for (std::size_t k = 0; k < site.inputs.size(); ++k) {
-    if (!is_data(site, k)) continue;
-    const TensorType& type = site.inputs[k];
-    if (auto fault = check_dtype(limit, type.dtype)) return fault;
-    if (auto fault = type.shape ? check_sizes(limit, *type.shape) : Fault{}) return fault;
-  }
-  for (const TensorType& type : site.outputs) {
-    if (auto fault = type.shape ? check_result(limit, *type.shape) : Fault{}) return fault;
-    if (auto fault = type.shape ? check_sizes(limit, *type.shape) : Fault{}) return fault;
-  }
-  if (!site.inputs.empty() && site.inputs[0].shape) {
-    const Sizes shape = *site.inputs[0].shape;
-    Axes axes;
-    for (const std::int64_t axis : site.axes) axes.push_back(in_memory(site, axis));
-    if (auto fault = check_first(limit, shape, in_memory(site, 0))) return fault;
-    if (auto fault = check_axes(limit, shape, axes)) return fault;
-  }
-  return check_broadcast(limit.broadcast, site);
-}
-
-void keep_worst(std::optional<Violation>& worst, const Limit& limit, const std::string& fault) {
-  if (worst && (worst->hard || !limit.hard)) return;
-  worst = {limit.hard, fmt::format("limit '{}': {}", limit.name, fault)};
-}
-
-std::int64_t highest_rank(const Backend& backend, std::string_view op) {
-  std::int64_t rank = kAnyRank;
-  for (const Limit& limit : backend.limits) {
-    if (limit.price || !covers(limit, {}, op)) continue;
-    rank = std::min(rank, limit.max_rank.value_or(rank));
-  }
-  return rank;
-}
-
-/// Whether each node of a graph reads the elements of something that is known only at run time.
-std::vector<bool> run_time_nodes(const graphs::Scope<const Graph>& scope, const OpTable& table) {
-  const Graph& graph = *scope.graph;
-  std::vector<bool> live(graph.values.size());
-  for (const ValueId input : graph.inputs) live[input] = true;
-  for (const ValueId capture : graph.captures) live[capture] = true;
-  std::vector<bool> result;
-  result.reserve(graph.nodes.size());
-  for (const Node& node : graph.nodes) {
-    const OpRow* row = table.find(node, *scope.opsets);
-    const bool reads =
-        std::ranges::any_of(node.inputs, [&](ValueId id) { return id != kNoValue && live[id]; });
-    const bool is_live = row == nullptr || row->impure || !node.bodies.empty() ||
-                         (reads && row->kind != OpKind::shape);
-    for (const ValueId output : node.outputs) {
-      if (output != kNoValue) live[output] = is_live;
-    }
-    result.push_back(is_live);
-  }
-  return result;
+  return schema_fault(operation.node, operands, results, opset).empty();
 }
 
 }  // namespace
 
-std::vector<std::int64_t> sorted_axes(std::span<const std::int64_t> axes, std::size_t rank) {
-  std::vector<std::int64_t> result(axes.begin(), axes.end());
-  for (std::int64_t& axis : result) axis += axis < 0 ? static_cast<std::int64_t>(rank) : 0;
-  std::ranges::sort(result);
-  return result;
+Objections& Objections::operator|=(const Objections& other) {
+  breaks_limit |= other.breaks_limit;
+  breaks_hard_limit |= other.breaks_hard_limit;
+  is_invalid |= other.is_invalid;
+  is_slow |= other.is_slow;
+  shortness = std::max(shortness, other.shortness);
+  return *this;
 }
 
-bool has_limits(const Backend& backend, std::string_view domain, std::string_view op) {
-  return std::ranges::any_of(backend.limits,
-                             [&](const Limit& limit) { return covers(limit, domain, op); });
+Legality::Legality(const Backend& backend, const OpTable& table, std::int64_t opset)
+    : backend_(backend),
+      table_(table),
+      opset_(opset),
+      max_hidden_bytes_(static_cast<double>(backend.option("max_hidden_bytes"))) {}
+
+Objections Legality::to_limits(const NodeView& view) const {
+  const auto broken = violation(backend_, view);
+  return {broken.has_value(), broken && broken->hard};
 }
 
-std::optional<Violation> violation(const Backend& backend, const Site& site) {
-  std::optional<Violation> worst;
-  for (const Limit& limit : backend.limits) {
-    if (limit.price || !covers(limit, site.domain, site.op)) continue;
-    if (const Fault fault = check(limit, site)) keep_worst(worst, limit, *fault);
+Objections Legality::to_movement(const NodeView& view) const {
+  Objections found = to_limits(view);
+  found.is_invalid = !may_write(table_, view.op, view.inputs[0].dtype, opset_) ||
+                     (view.op == "Reshape" &&
+                      !rules::spell_reshape(*view.inputs[0].shape, *view.outputs[0].shape, opset_));
+  return found;
+}
+
+Objections Legality::to_op(const NodeView& view, const rules::Site& site) const {
+  Objections found = to_limits(view);
+  found.is_invalid = !fits_schema(site, opset_) ||
+                     (view.row != nullptr && !view.inputs.empty() &&
+                      std::ranges::count(view.row->avoided, view.inputs[0].dtype) > 0);
+  if (max_hidden_bytes_ == 0) return found;
+  found.is_slow = repacked_bytes(site) > max_hidden_bytes_;
+  const auto stride = stride_of(view);
+  if (!stride || view.outputs.empty()) return found;
+  if (backend_.last_axis.contains(view.domain, view.op) && *stride != 1) {
+    found.is_slow = byte_size(view.inputs[0]) > max_hidden_bytes_;
   }
-  return worst;
-}
-
-std::optional<Violation> violation(const Backend& backend, const Graph& graph, const Node& node,
-                                   const OpRow* row) {
-  if (!has_limits(backend, node.domain, node.op)) return std::nullopt;
-  const auto axes = row == nullptr ? std::nullopt : working_axes(graph, node, *row);
-  return violation(backend,
-                   {node.domain, node.op, row, &node.layout, graphs::types_of(graph, node.inputs),
-                    graphs::types_of(graph, node.outputs), axes.value_or(Perm{})});
-}
-
-PermutePrice permute_price(const Backend& backend, DType dtype, Sizes shape, Sizes result) {
-  PermutePrice price{backend.permute_cost};
-  for (const Limit& limit : backend.limits) {
-    if (!covers(limit, {}, "Transpose")) continue;
-    Fault fault = check_dtype(limit, dtype);
-    if (!fault) fault = check_sizes(limit, shape);
-    if (!fault) fault = check_first(limit, shape, 0);
-    if (!fault) fault = check_result(limit, result);
-    if (!fault) continue;
-    if (limit.price) {
-      price.weight = std::max(price.weight, *limit.price * backend.permute_cost);
-    } else {
-      keep_worst(price.violation, limit, *fault);
-    }
+  if (backend_.by_rows.contains(view.domain, view.op) &&
+      byte_size(view.outputs[0]) > max_hidden_bytes_) {
+    // A piece of a Split lies together whole.
+    const double row =
+        view.row->kind == OpKind::split
+            ? byte_size(DType::u8, std::span(*view.outputs[0].shape).subspan(view.axes[0]))
+            : *stride;
+    if (row < kShortRow) found.shortness = kShortRow / row;
   }
-  return price;
-}
-
-std::int64_t max_permute_rank(const Backend& backend) { return highest_rank(backend, "Transpose"); }
-
-std::int64_t max_rank(const Backend& backend) { return highest_rank(backend, "*"); }
-
-std::vector<std::string> check_limits(const Model& model, const OpTable& table,
-                                      const Backend& backend) {
-  std::vector<std::string> on_host;
-  if (backend.limits.empty()) return on_host;
-  for (const auto& scope : graphs::scopes(model)) {
-    const Graph& graph = *scope.graph;
-    const std::vector<bool> runs = run_time_nodes(scope, table);
-    for (std::size_t k = 0; k < graph.nodes.size(); ++k) {
-      if (!runs[k]) continue;
-      const Node& node = graph.nodes[k];
-      const auto broken = violation(backend, graph, node, table.find(node, *scope.opsets));
-      if (!broken) continue;
-      std::string line =
-          fmt::format("{} breaks {}'s {}", describe(graph, node), backend.name, broken->text);
-      if (broken->hard) throw InputError(line);
-      on_host.push_back(std::move(line));
-    }
-  }
-  return on_host;
+  return found;
 }
 
 }  // namespace untwist

@@ -1,71 +1,42 @@
-// Which nodes a backend accepts. The queries need no graph, so they can be asked of e-nodes.
+// What speaks against writing a node, whatever it would save. What a node costs is in prices.hpp.
 #pragma once
 
-#include <cstdint>
-#include <optional>
-#include <span>
-#include <string>
-#include <string_view>
-#include <vector>
-
-#include "backends/spec/backend.hpp"
+#include "backends/cost/limits.hpp"
+#include "rules/language/site.hpp"
 
 namespace untwist {
 
-/// A node, as far as limits can tell.
-struct Site {
-  std::string_view domain;
-  std::string_view op;
-  /// Null for an op that has none. It tells data operands from parameters.
-  const OpRow* row = nullptr;
-  /// Null for the standard layout.
-  const Layout* layout = nullptr;
-  /// As the node takes and gives them, by position. A default type stands for one left out.
-  std::span<const TensorType> inputs;
-  std::span<const TensorType> outputs;
-  /// As working_axes() gives them; empty if unknown.
-  std::span<const std::int64_t> axes;
+struct Objections {
+  /// It breaks a limit of the backend, and that limit is a hard one.
+  bool breaks_limit = false;
+  bool breaks_hard_limit = false;
+  /// The opset has no such node, runtimes have no kernel for it, or it fails on an empty tensor.
+  bool is_invalid = false;
+  /// Its kernel rearranges more by itself than the backend's max_hidden_bytes.
+  bool is_slow = false;
+  /// If its kernel works row by row on more than that: by what factor the rows are too short.
+  double shortness = 0;
+
+  Objections& operator|=(const Objections& other);
 };
 
-struct Violation {
-  /// See Limit::hard.
-  bool hard = true;
-  /// "limit 'softmax': it works along axis 1, and only axis 3 is allowed".
-  std::string text;
+class Legality {
+ public:
+  /// The backend and the table must outlive it. `opset` is the model's standard one.
+  Legality(const Backend& backend, const OpTable& table, std::int64_t opset);
+
+  /// `view` is a Reshape or a Transpose that spells part of a movement.
+  Objections to_movement(const NodeView& view) const;
+  /// `view` shows `site`.
+  Objections to_op(const NodeView& view, const rules::Site& site) const;
+
+ private:
+  Objections to_limits(const NodeView& view) const;
+
+  const Backend& backend_;
+  const OpTable& table_;
+  std::int64_t opset_;
+  double max_hidden_bytes_;
 };
-
-/// Axes as a backend file lists them, counted from the front and in ascending order.
-std::vector<std::int64_t> sorted_axes(std::span<const std::int64_t> axes, std::size_t rank);
-
-/// False if no node of the op can break a limit, so that no Site need be made.
-bool has_limits(const Backend& backend, std::string_view domain, std::string_view op);
-
-/// A limit that the node breaks, a hard one if there is any.
-std::optional<Violation> violation(const Backend& backend, const Site& site);
-/// The same for a node of a graph with inferred types.
-std::optional<Violation> violation(const Backend& backend, const Graph& graph, const Node& node,
-                                   const OpRow* row);
-
-struct PermutePrice {
-  /// At least 1, also where the permute is illegal.
-  std::int64_t weight = 1;
-  std::optional<Violation> violation;
-};
-
-/// For a permute of a tensor of `shape` into one of `result`, if that is known.
-PermutePrice permute_price(const Backend& backend, DType dtype, std::span<const Dim> shape,
-                           std::span<const Dim> result = {});
-
-/// The highest rank that a permute may have, and that the limits on all ops ("*") allow.
-/// Each is kAnyRank where there is no limit.
-inline constexpr std::int64_t kAnyRank = 1 << 16;
-std::int64_t max_permute_rank(const Backend& backend);
-std::int64_t max_rank(const Backend& backend);
-
-/// Checks a model with inferred types, before name_calls(). Throws InputError, naming the node and
-/// the limit, if a node breaks a hard limit. Returns such a line for each node that is left to the
-/// host. Nodes that read only constants and sizes are not the accelerator's, and always pass.
-std::vector<std::string> check_limits(const Model& model, const OpTable& table,
-                                      const Backend& backend);
 
 }  // namespace untwist

@@ -102,10 +102,14 @@ struct Backend {
 
   /// The backend's own rows of the op table.
   std::vector<Source> op_rows;
+  /// How many of those, from the first, came with untwist.
+  std::size_t shipped_op_rows = 0;
   OpSet known{{"*"}};
   OpSet uncrossable;
   /// Ops whose kernel transposes there and back by itself to work along any axis but the last.
   OpSet last_axis;
+  /// Ops whose kernel handles all the elements after its axis at a time, and is slow on few.
+  OpSet by_rows;
   std::map<std::string, std::int64_t, std::less<>> options;
 
   /// The shipped backend of that name, or else the file at that path. Throws UsageError if there
@@ -125,6 +129,8 @@ struct Backend {
   ///   swap_spatial      a convolution or a pool may run with its spatial axes swapped
   ///   interleave        Concat and Split may work on a factor of an axis
   ///   max_hidden_bytes  the most that a new node's kernel may rearrange by itself
+  ///   max_copied_bytes  the largest constant that may be stored twice, or worked out and stored
+  ///   tight_units       nothing new may stand right before or after a DequantizeLinear
   std::int64_t option(std::string_view option_name) const;
 
   /// The domain of its calls: "untwist.nhwc".

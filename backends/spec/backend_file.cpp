@@ -166,6 +166,7 @@ class Reader {
     // Other keys may name the ops that these two declare.
     if (const auto* rows = root.at_path("ops.rows").node()) {
       backend_.op_rows.push_back(file_.excerpt(*rows));
+      if (trusted_) ++backend_.shipped_op_rows;
     }
     if (const auto* ops = root.at_path("permute.ops").node()) read_permute_ops(*ops);
     if (!trusted_) collect_op_names();
@@ -392,6 +393,7 @@ class Reader {
                                 {"known", [&](Toml v) { backend_.known = ops(v); }},
                                 {"uncrossable", [&](Toml v) { backend_.uncrossable = ops(v); }},
                                 {"last_axis", [&](Toml v) { backend_.last_axis = ops(v); }},
+                                {"by_rows", [&](Toml v) { backend_.by_rows = ops(v); }},
                             });
   }
 
@@ -465,9 +467,9 @@ Backend build(Source source, bool shipped) {
     chain.push_back({File(Source::read(path.string())), false});
   }
   Backend backend;
-  backend.options = {{"gemm_flags", 0},   {"left_weights", 0}, {"per_head_weights", 0},
-                     {"swap_spatial", 0}, {"interleave", 0},   {"max_hidden_bytes", 0},
-                     {"depth_block", 0}};
+  backend.options = {{"gemm_flags", 0},       {"left_weights", 0}, {"per_head_weights", 0},
+                     {"swap_spatial", 0},     {"interleave", 0},   {"max_hidden_bytes", 0},
+                     {"max_copied_bytes", 0}, {"tight_units", 0},  {"depth_block", 0}};
   for (; !chain.empty(); chain.pop_back()) {
     Reader(chain.back().file, backend, chain.back().shipped).read();
   }

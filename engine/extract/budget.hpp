@@ -4,6 +4,7 @@
 #include <chrono>
 #include <cstdint>
 #include <string_view>
+#include <utility>
 
 #include "engine/extract/problem.hpp"
 
@@ -11,7 +12,7 @@ namespace untwist::extract {
 
 class Budget {
  public:
-  explicit Budget(const Limits& limits) : limits_(limits) {}
+  explicit Budget(Limits limits) : limits_(std::move(limits)) {}
 
   /// Records work, and says whether the search may go on.
   bool spend(std::uint64_t steps) {
@@ -30,7 +31,6 @@ class Budget {
     return true;
   }
 
-  std::uint64_t spent() const { return spent_; }
   bool exhausted() const { return !stopped_by_.empty(); }
   /// "steps" or "time", once exhausted.
   std::string_view stopped_by() const { return stopped_by_; }
@@ -41,6 +41,7 @@ class Budget {
 
   void check() {
     if (exhausted()) return;
+    if (limits_.poll) limits_.poll();
     if (spent_ >= limits_.steps) {
       stopped_by_ = "steps";
     } else if (std::chrono::duration<double>(Clock::now() - start_).count() >= limits_.seconds) {

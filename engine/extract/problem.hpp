@@ -3,6 +3,7 @@
 
 #include <array>
 #include <cstdint>
+#include <functional>
 #include <limits>
 #include <span>
 #include <string>
@@ -56,6 +57,8 @@ struct Limits {
   /// A bound on the search's work that gives the same result on every machine. A step is a
   /// visit to a node or to a table's entry: very roughly, 10^8 take a second.
   std::uint64_t steps = std::numeric_limits<std::uint64_t>::max();
+  /// Called now and then during the search. It may throw.
+  std::function<void()> poll;
 };
 
 struct Solution {

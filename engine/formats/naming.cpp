@@ -89,6 +89,7 @@ Namer::Namer(const Graph& root)
     for (const Value& value : graph.values) values_.reserve(value.name);
     for (const Node& node : graph.nodes) {
       nodes_.reserve(node.name);
+      has_node_names_ |= !node.name.empty();
       for (const Body& body : node.bodies) pending.push_back(&body.graph);
     }
   }

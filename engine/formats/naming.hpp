@@ -54,15 +54,21 @@ class Namer {
   /// A constant that nothing reads gets a name only if a quantization annotation refers to it.
   ValueNames name_root();
   ValueNames name_body(const Body& body, const ValueNames& outer);
-  std::string_view name_node(const Node& node) { return nodes_.claim(node.name, node.op); }
+  /// Empty in a graph that names none of its nodes.
+  std::string_view name_node(const Node& node) { return claim_node(node.name, node.op); }
   /// Names for what a writer adds.
   std::string_view new_value(std::string_view stem) { return values_.claim({}, stem); }
-  std::string_view new_node(std::string_view op) { return nodes_.claim({}, op); }
+  std::string_view new_node(std::string_view op) { return claim_node({}, op); }
 
  private:
   void name_values(const Graph& graph, ValueNames& names);
 
+  std::string_view claim_node(std::string_view wanted, std::string_view op) {
+    return has_node_names_ ? nodes_.claim(wanted, op) : wanted;
+  }
+
   const Graph& root_;
+  bool has_node_names_ = false;
   NamePool values_;
   NamePool nodes_;
 };

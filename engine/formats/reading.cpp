@@ -12,7 +12,7 @@
 #include "engine/formats/naming.hpp"
 #include "engine/formats/onnx/wire.hpp"
 #include "engine/support/error.hpp"
-#include "engine/tensor/standard_names.hpp"
+#include "engine/tensor/schemas.hpp"
 
 namespace untwist {
 namespace {

@@ -23,6 +23,10 @@ struct CompiledRule {
   std::optional<Script> script;
   /// The matches of this iteration.
   Pending pending;
+  /// Whether a match that was dropped may hold later, though nothing in it has changed.
+  bool may_wait = false;
+  /// The rows of such matches.
+  std::vector<std::uint32_t> waiting;
   /// Reused for each match that goes to the Evaluator.
   Match match;
   bool enabled = true;

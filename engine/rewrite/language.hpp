@@ -82,6 +82,11 @@ class Language {
   void allow_any_leaf() { any_leaf_ = true; }
   /// From now on any unknown name declares an op, which takes any number of children.
   void allow_any_op() { any_leaf_ = any_op_ = true; }
+  /// A promise that each function's and callback's answer depends only on the nodes and classes
+  /// that it is given, and on their analysis. It spares the runner from trying a dropped match
+  /// again.
+  void declare_functions_local() { functions_local_ = true; }
+  bool has_local_functions() const { return functions_local_; }
   bool allows_any_leaf() const { return any_leaf_; }
   bool allows_any_op() const { return any_op_; }
 
@@ -108,6 +113,7 @@ class Language {
   ByName<Function> functions_;
   bool any_leaf_ = false;
   bool any_op_ = false;
+  bool functions_local_ = false;
 };
 
 }  // namespace untwist::rewrite

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <utility>
 
 #include "engine/rewrite/evaluator.hpp"
 #include "engine/rewrite/finder.hpp"
@@ -23,6 +24,30 @@ std::string point_at_arrow(const Rule& rule) {
   std::ranges::replace(line, '\t', ' ');
   return fmt::format("  {}\n  {:{}}^ correct a side, or rule this case out with 'if'", line, "",
                      arrow - begin);
+}
+
+/// Whether an expression reads more of the graph than its match: it calls a function that may,
+/// it asks whether classes are equal, or it is `in_clause` and asks about a term that it builds.
+bool looks_beyond_match(const Expression& e, const Language& language, bool in_clause) {
+  using Form = Expression::Form;
+  const bool compares = e.form == Form::Equal || e.form == Form::NotEqual;
+  return (e.form == Form::Call && !language.has_local_functions()) ||
+         (in_clause && e.form == Form::Build) ||
+         (compares && e.arguments[0].type.kind == Kind::Class) ||
+         std::ranges::any_of(e.arguments, [&](const Expression& argument) {
+           return looks_beyond_match(argument, language, in_clause);
+         });
+}
+
+bool looks_beyond_match(const Action& action) {
+  const auto in_side = [&](const Expression& e) {
+    return looks_beyond_match(e, *action.language, false);
+  };
+  if (action.callback) return !action.language->has_local_functions();
+  return in_side(action.right) || (action.left && in_side(*action.left)) ||
+         std::ranges::any_of(action.clauses, [&](const Clause& clause) {
+           return looks_beyond_match(clause.value, *action.language, true);
+         });
 }
 
 /// Thrown to leave an iteration.
@@ -52,6 +77,7 @@ class Runner::State {
   void apply_batches(std::size_t rule, Need need, const std::uint32_t* rows, std::size_t total);
   void apply_rule(std::size_t rule);
   void apply_each(std::size_t rule);
+  void retry_waiting();
   bool apply_observed(std::size_t rule, const std::uint32_t* row);
   void rebuild();
   void check_nodes() const;
@@ -86,6 +112,8 @@ void Runner::State::add_rule(Rule rule) {
   if (!rule.action) throw UsageError(fmt::format("rule '{}' has no action", rule.name));
   CompiledRule ready{.recipe = Recipe::compile(rule), .script = Script::compile(rule)};
   ready.program = compile(rule.left, !ready.recipe, index_);
+  ready.may_wait = looks_beyond_match(*rule.action);
+  if (ready.may_wait) ready.script.reset();  // It does not tell a dropped match from an idle one.
   ready.match.values.resize(rule.action->variable_count);
   ready.match.runs.resize(rule.left.variables.size());
   compiled.push_back(std::move(ready));
@@ -144,10 +172,14 @@ Stop Runner::State::iterate_until_stop() {
     Internals::changes(*graph_).catch_up(this, graph_->node_id_count());
 
     const std::pair before{graph_->node_id_count(), graph_->class_count()};
+    const auto is_quiet = [&] {
+      return before == std::pair{graph_->node_id_count(), graph_->class_count()};
+    };
     apply_matches();
     rebuild();
+    if (is_quiet()) retry_waiting();
     ++iterations_;
-    if (before == std::pair{graph_->node_id_count(), graph_->class_count()}) return Stop::Saturated;
+    if (is_quiet()) return Stop::Saturated;
   }
   return Stop::IterationLimit;
 }
@@ -157,9 +189,23 @@ void Runner::State::update_index() {
   if (log.reader() != this) {
     log.forget();
     index_.start(*graph_);
+    for (CompiledRule& rule : compiled) rule.waiting.clear();  // Every match is found anew.
   } else {
     index_.update(*graph_);
   }
+}
+
+void Runner::State::retry_waiting() {
+  for (std::size_t rule = 0; rule < rules.size(); ++rule) {
+    CompiledRule& current = compiled[rule];
+    if (current.waiting.empty() || !current.enabled) continue;
+    current.pending.clear();
+    for (const std::uint32_t word : std::exchange(current.waiting, {})) {
+      current.pending[Need::All].push_back(word);
+    }
+    apply_rule(rule);
+  }
+  rebuild();
 }
 
 void Runner::State::apply_matches() {
@@ -287,6 +333,10 @@ bool Runner::State::apply_observed(std::size_t rule, const std::uint32_t* row) {
   }
   const auto sides =
       evaluator_.evaluate(*graph_, rules[rule], current.match, tracer ? &*tracer : nullptr);
+  if (!sides && current.may_wait) {
+    current.waiting.insert(current.waiting.end(), row,
+                           row + current.program.row_for(*graph_).size());
+  }
   if (sides && options_->observer) {
     options_->observer(rules[rule], graph_->find(sides->left), graph_->find(sides->right));
   }

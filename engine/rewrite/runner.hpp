@@ -83,8 +83,9 @@ struct RuleProfile {
 
 /// An iteration finds the matches in the graph as it stands, applies them rule by rule in the
 /// order given, and rebuilds. It looks only at matches that involve a change: a new node, a
-/// merged class, or a class whose analysis changed. So a match that a function dropped is not
-/// tried again merely because that function's own state has changed; see rematch().
+/// merged class, or a class whose analysis changed. An iteration that changes nothing also tries
+/// again each dropped match whose conditions may have come true, so Saturated means that no rule
+/// can fire.
 ///
 /// A runner remembers the last graph that it ran on and carries on from there, whatever was
 /// added or merged meanwhile. On any other graph, a restored copy included, it starts afresh.

@@ -1,6 +1,7 @@
 // Text files that people write, and diagnostics that point into them.
 #pragma once
 
+#include <algorithm>
 #include <cstddef>
 #include <span>
 #include <string>
@@ -37,6 +38,13 @@ class Source {
   std::string name_;
   std::string text_;
 };
+
+/// Removes the text before the first `separator`, and that separator, and returns the text.
+inline std::string_view take_until(std::string_view& text, char separator) {
+  const std::string_view head = text.substr(0, text.find(separator));
+  text.remove_prefix(std::min(text.size(), head.size() + 1));
+  return head;
+}
 
 /// "did you mean 'x'?" for the nearest of `known`, or nothing if none is near.
 std::string suggest(std::string_view word, std::span<const std::string> known);

@@ -206,6 +206,15 @@ std::vector<Window> read_windows(const Node& node, const Ints& kernel) {
   return windows;
 }
 
+bool crops_its_input(const Node& node, const Shape& input) {
+  const Ints wanted = ints_or(node, "output_shape", {});
+  for (std::size_t back = 1; back <= wanted.size() && back + 2 <= input.size(); ++back) {
+    const Dim& size = input[input.size() - back];
+    if (size.is_static() && wanted[wanted.size() - back] < size.coefficient()) return true;
+  }
+  return false;
+}
+
 Einsum read_einsum(const Node& node, std::span<const std::size_t> ranks) {
   std::string equation(string_or(node, "equation", ""));
   std::erase(equation, ' ');

@@ -21,6 +21,13 @@ using Ints = std::vector<std::int64_t>;
 /// Throws InputError with `complaint` unless `holds`.
 void require(bool holds, std::string_view complaint);
 
+/// The number of operands, without those that are left out at the end.
+inline int given_operands(const Node& node) {
+  auto count = static_cast<int>(node.inputs.size());
+  while (count > 0 && node.inputs[count - 1] == kNoValue) --count;
+  return count;
+}
+
 float float_or(const Node& node, std::string_view attribute, float fallback);
 std::string_view string_or(const Node& node, std::string_view attribute, std::string_view fallback);
 Ints ints_or(const Node& node, std::string_view attribute, Ints fallback);
@@ -76,6 +83,9 @@ struct Window {
   std::int64_t growth() const { return reach() - stride + output_padding; }
 };
 std::vector<Window> read_windows(const Node& node, const Ints& kernel);
+
+/// Whether a ConvTranspose's `output_shape` is smaller than its input along some axis.
+bool crops_its_input(const Node& node, const Shape& input);
 
 /// An Einsum's equation, with each axis of an ellipsis given a label of its own.
 struct Einsum {

@@ -65,6 +65,22 @@ std::optional<Perm> keeping_units(const Shuffle& shuffle, std::span<const Dim> f
   return perm;
 }
 
+/// The axes of `longer` that `shorter` lacks, if they all have size 1 and the rest agree.
+std::optional<Perm> extra_units(std::span<const Dim> longer, std::span<const Dim> shorter) {
+  Perm axes;
+  std::size_t next = 0;
+  for (std::int64_t axis = 0; axis < std::ssize(longer); ++axis) {
+    if (next < shorter.size() && longer[axis] == shorter[next]) {
+      ++next;
+    } else if (longer[axis] == 1) {
+      axes.push_back(axis);
+    } else {
+      return {};
+    }
+  }
+  return next == shorter.size() ? std::optional(axes) : std::nullopt;
+}
+
 }  // namespace
 
 Shuffle Shuffle::of(std::span<const Dim> factors, std::span<const std::int64_t> perm) {
@@ -173,6 +189,30 @@ Spelling spell(const Shuffle& shuffle, std::span<const Dim> from, std::span<cons
   if (best) return *best;
   return {{shuffle.factors.begin(), shuffle.factors.end()},
           {shuffle.perm.begin(), shuffle.perm.end()}};
+}
+
+std::optional<ReshapeSpelling> spell_reshape(std::span<const Dim> from, std::span<const Dim> to,
+                                             std::int64_t opset) {
+  using enum ReshapeSpelling::Form;
+  // A symbolic size is 0, "as in the operand", where it is; or else -1, "whatever is left".
+  Perm target;
+  bool zeros_copy_zeros = true;
+  for (std::size_t axis = 0; axis < to.size(); ++axis) {
+    const Dim old = axis < from.size() ? from[axis] : Dim(1);
+    target.push_back(to[axis].is_static() ? to[axis].coefficient() : old == to[axis] ? 0 : -1);
+    zeros_copy_zeros &= std::ranges::includes(old.symbols(), to[axis].symbols());
+  }
+  // Beside a size that may be 0, "whatever is left" has no answer.
+  const auto open = std::ranges::count(target, -1);
+  if (open == 0 || (open == 1 && std::ranges::count(target, 0) == 0)) return {{constant, target}};
+  if (auto axes = extra_units(from, to)) return {{units, {}, *axes}};
+  if (auto axes = extra_units(to, from)) return {{units, {}, {}, *axes}};
+  if (opset >= kAllowZeroSince || zeros_copy_zeros) return {{computed}};
+  Shape bare(from.begin(), from.end());
+  std::erase(bare, Dim(1));
+  const auto axes = extra_units(to, bare);
+  if (!axes) return {};
+  return {{units, {}, *extra_units(from, bare), *axes}};
 }
 
 bool is_movable(std::span<const Dim> shape) {

@@ -5,6 +5,7 @@
 #include <cstdint>
 #include <optional>
 #include <span>
+#include <vector>
 
 #include "engine/tensor/dim.hpp"
 #include "engine/tensor/perm.hpp"
@@ -72,6 +73,25 @@ struct Spelling {
 /// the lowest rank. If even the lowest rank is too high, that one. The shuffle must not be empty.
 Spelling spell(const Shuffle& shuffle, std::span<const Dim> from, std::span<const Dim> to,
                std::size_t max_rank);
+
+/// A reshape as real ops.
+struct ReshapeSpelling {
+  enum class Form : std::uint8_t {
+    constant,  ///< A Reshape to `target`, in which 0 and -1 stand for the symbolic sizes.
+    computed,  ///< A Reshape to sizes that are read at run time.
+    units,     ///< A Squeeze of `squeezed`, then an Unsqueeze of `unsqueezed`. Either may be empty.
+  };
+  Form form;
+  std::vector<std::int64_t> target, squeezed, unsqueezed;
+};
+
+/// The opset from which a Reshape can be told that 0 means 0.
+inline constexpr std::int64_t kAllowZeroSince = 14;
+
+/// A spelling that is right also when a symbol turns out to be 0. Before kAllowZeroSince, a
+/// reshape that merges symbolic sizes may have none.
+std::optional<ReshapeSpelling> spell_reshape(std::span<const Dim> from, std::span<const Dim> to,
+                                             std::int64_t opset);
 
 /// Whether a tensor of this shape can take part in movements: it is not empty, and its size fits.
 bool is_movable(std::span<const Dim> shape);

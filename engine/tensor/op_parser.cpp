@@ -23,16 +23,9 @@ constexpr auto kKinds = std::to_array<Word>(
 constexpr auto kRoles =
     std::to_array<Word>({"data", "fixed", "channel", "weights", "indices", "left", "right"});
 constexpr auto kOptions = std::to_array<Word>(
-    {"axis", "axes", "extents", "type", "equivalent", "operands", "resizes", "impure"});
+    {"axis", "axes", "extents", "type", "equivalent", "operands", "resizes", "impure", "avoid"});
 
 constexpr std::int64_t kMaxOperand = 255;
-
-/// Removes the text before the first `separator`, and that separator, and returns the text.
-Word take_until(Word& text, char separator) {
-  const Word head = text.substr(0, text.find(separator));
-  text.remove_prefix(std::min(text.size(), head.size() + 1));
-  return head;
-}
 
 class Parser {
  public:
@@ -162,6 +155,13 @@ class Parser {
       fail(value, fmt::format("'{}' needs '=' and a value, with no spaces", key));
     } else if (key == "equivalent") {
       row.equivalent = value;
+    } else if (key == "avoid") {
+      while (!value.empty()) {
+        const Word name = take_until(value, ',');
+        const auto dtype = parse_dtype(name);
+        if (!dtype) fail(name, "expected a type, such as f32");
+        row.avoided.push_back(*dtype);
+      }
     } else if (key == "operands") {
       row.operands = static_cast<int>(integer(value, 1, kMaxOperand));
     } else {

@@ -4,6 +4,7 @@
 #include <tuple>
 
 #include "engine/tensor/attributes.hpp"
+#include "engine/tensor/schemas.hpp"
 
 namespace untwist {
 
@@ -59,12 +60,13 @@ std::optional<Ints> normalized(std::span<const Dim> given, std::int64_t rank) {
 
 OpTable OpTable::standard() {
   // A compiler optimises many small graphs in one process, and a copy is cheaper than a parse.
-  static const OpTable parsed = [] {
-    OpTable table;
-    for (const EmbeddedFile& file : standard_op_files()) table.load(Source(file));
+  // It is never destroyed, since a process may exit while another thread is optimising.
+  static const OpTable* const parsed = [] {
+    auto* table = new OpTable;
+    for (const EmbeddedFile& file : standard_op_files()) table->load(Source(file));
     return table;
   }();
-  return parsed;
+  return *parsed;
 }
 
 void OpTable::add(OpRow row) {
@@ -98,9 +100,13 @@ const OpRow* OpTable::find(std::string_view domain, std::string_view name, std::
 }
 
 const OpRow* OpTable::find(const Node& node, const std::vector<Opset>& opsets) const {
-  auto operands = static_cast<int>(node.inputs.size());
-  while (operands > 0 && node.inputs[operands - 1] == kNoValue) --operands;
-  return find(node.domain, node.op, opset_version(opsets, node.domain), operands);
+  return find(node.domain, node.op, opset_version(opsets, node.domain), given_operands(node));
+}
+
+bool may_write(const OpTable& table, std::string_view op, DType dtype, std::int64_t opset) {
+  const OpRow* row = table.find("", op, opset);
+  return takes_type(op, dtype, opset) &&
+         (row == nullptr || std::ranges::count(row->avoided, dtype) == 0);
 }
 
 std::optional<std::vector<Dim>> read_parameter(const Graph& graph, const Node& node,

@@ -91,7 +91,13 @@ struct OpRow {
   int operands = 0;
   /// The newest opset that the row's author knew. A later one may have changed the op.
   std::int64_t newest = kAnyOpset;
+  /// Element types of operand 0 that the standard allows, but that runtimes have no kernel for.
+  std::vector<DType> avoided;
 
+  /// Whether it is this standard op, or is equivalent to it.
+  bool is_like(std::string_view op) const {
+    return equivalent == op || (domain.empty() && name == op);
+  }
   Role role(std::size_t k) const { return roles[k < roles.size() ? k : roles.size() - 1]; }
 };
 
@@ -119,6 +125,10 @@ class OpTable {
 
 /// The name that a row gives a kind in the table's text.
 std::string_view kind_name(OpKind kind);
+
+/// Whether a new node of a standard op may read this element type: the opset allows it, and the
+/// op's row does not avoid it.
+bool may_write(const OpTable& table, std::string_view op, DType dtype, std::int64_t opset);
 
 /// A node's parameter, or its fallback. Nothing if it has neither, or if it is not known until
 /// run time. Types must have been inferred.

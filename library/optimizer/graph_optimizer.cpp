@@ -1,8 +1,10 @@
 #include "library/optimizer/graph_optimizer.hpp"
 
+#include <fmt/core.h>
+
 #include <algorithm>
 
-#include "backends/cost/legality.hpp"
+#include "backends/cost/limits.hpp"
 #include "library/optimizer/emit/graph_writer.hpp"
 #include "rules/language/standard.hpp"
 
@@ -29,6 +31,29 @@ rules::Dialect dialect_of(const Job& job, const std::vector<Opset>& opsets) {
           [&backend](const OpRow& row) { return backend.crossable(row); }};
 }
 
+rules::Caps caps_of(const Job& job) {
+  rules::Caps caps{job.options.limits.orders, job.options.limits.movements};
+  if (const std::int64_t most = job.backend.option("max_copied_bytes"); most > 0) {
+    caps.computed_bytes = std::min(caps.computed_bytes, static_cast<double>(most));
+  }
+  return caps;
+}
+
+/// Tells apart the versions of one body, which differ in the Transposes at their edges.
+std::string orders_key(const Graph& body) {
+  std::string key;
+  for (const Node& node : body.nodes) {
+    const Perm* perm = is_transpose(node) ? node.get<Perm>("perm") : nullptr;
+    if (perm == nullptr) continue;
+    rules::append_key(key, std::array{node.inputs[0], node.outputs[0]});
+    key.append(perm->begin(), perm->end());
+  }
+  for (const auto* edge : {&body.inputs, &body.captures, &body.outputs}) {
+    for (const ValueId value : *edge) rules::append_key(key, value);
+  }
+  return key;
+}
+
 }  // namespace
 
 Job::Job(const Backend& backend, const Options& options, SymbolTable& symbols)
@@ -48,6 +73,19 @@ double Job::seconds() const {
   return std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
 }
 
+bool Job::is_out_of_time() {
+  if (seconds() < options.limits.seconds) return false;
+  stop("time");
+  return true;
+}
+
+void Job::show_progress(std::size_t nodes) {
+  constexpr double kPause = 0.1;
+  if (!options.progress || seconds() < next_progress_) return;
+  next_progress_ = seconds() + kPause;
+  options.progress(nodes);
+}
+
 void Job::stop(std::string_view limit) {
   report.optimal = false;
   if (std::ranges::count(report.stopped_by, limit) == 0) report.stopped_by.emplace_back(limit);
@@ -58,9 +96,10 @@ GraphOptimizer::GraphOptimizer(Job& job, const Graph& graph, const std::vector<O
     : job_(job),
       graph_(graph),
       opsets_(opsets),
-      tensors_(dialect_of(job, opsets), job.symbols,
-               {job.options.limits.orders, job.options.limits.movements}),
-      planner_(tensors_) {
+      tensors_(dialect_of(job, opsets), job.symbols, caps_of(job), job.options.threads),
+      planner_(tensors_),
+      prices_(job.backend) {
+  job.show_progress(graph.nodes.size());
   if (job.record_history) tensors_.graph().record_history();
   imported_ = rules::import_graph(tensors_, graph, captured);
   rules::declare_functions(tensors_, planner_);
@@ -114,8 +153,8 @@ rewrite::RunOptions GraphOptimizer::run_options() const {
       .threads = options.threads,
       .time_rules = options.time_rules};
   if (options.progress) {
-    run.progress = [&options](const rewrite::Progress& progress) {
-      options.progress(progress.nodes);
+    run.progress = [this](const rewrite::Progress& progress) {
+      job_.show_progress(progress.nodes);
       return true;
     };
   }
@@ -148,6 +187,12 @@ void GraphOptimizer::saturate(const std::function<bool(GraphOptimizer&)>& watch)
 }
 
 void GraphOptimizer::optimize_bodies() {
+  // A node's index changes with the Transposes around a body, but its place among these does not.
+  std::map<NodeId, std::size_t> places;
+  for (std::size_t k = 0; k < graph_.nodes.size(); ++k) {
+    if (!graph_.nodes[k].bodies.empty()) places.emplace(imported_.nodes[k], places.size());
+  }
+  if (places.empty()) return;
   const egraph::EGraph& graph = tensors_.graph();
   for (const NodeId node : graph.nodes()) {
     if (tensors_.site_of(node) == rules::kNoSite) continue;
@@ -161,42 +206,58 @@ void GraphOptimizer::optimize_bodies() {
         captured.push_back(tensors_.stored_data(operand));
       }
       operands = operands.first(operands.size() - captured.size());
-      GraphOptimizer inner(job_, body->graph, opsets_, captured);
-      inner.saturate();
-      body->graph = inner.extract();
+      const std::size_t place = places.at(tensors_.origin(node));
+      optimize_body(body->graph, fmt::format("{}{}.{}/", place_, place, bodies.rend() - body),
+                    captured);
     }
   }
 }
 
+void GraphOptimizer::optimize_body(Graph& body, const std::string& place,
+                                   std::span<const TensorPtr> captured) {
+  const std::string key = place + ":" + orders_key(body);
+  auto known = body_cache_->find(key);
+  if (known == body_cache_->end()) {
+    if (job_.is_out_of_time()) return;
+    GraphOptimizer inner(job_, body, opsets_, captured);
+    inner.body_cache_ = body_cache_;
+    inner.place_ = place;
+    inner.saturate();
+    known = body_cache_->emplace(key, inner.extract()).first;
+  }
+  body = known->second;
+}
+
 Selection GraphOptimizer::select(std::span<const Boundary> free) {
   optimize_bodies();
-  CostModel costs(tensors_, imported_, job_.backend, job_.options.objective,
+  CostModel costs(tensors_, graph_, imported_, job_.backend, prices_, job_.options.objective,
                   [this](NodeId node) { return layout_price(node); });
-  return {tensors_, graph_, imported_, costs, free};
+  return {tensors_, graph_, imported_, job_.backend, std::move(costs), free};
 }
 
 extract::Solution GraphOptimizer::solve(const Selection& selection) {
   const SearchLimits& limits = job_.options.limits;
   extract::Solution solution = extract::solve(
-      selection.problem(), {std::max(0.0, limits.seconds - job_.seconds()), limits.steps});
+      selection.problem(), {std::max(0.0, limits.seconds - job_.seconds()), limits.steps,
+                            [this] { job_.show_progress(tensors_.graph().node_count()); }});
   if (!solution.feasible) throw InternalError("the e-graph has lost the input graph");
   if (!solution.optimal) job_.stop(solution.stopped_by);
   return solution;
 }
 
 Graph GraphOptimizer::extract() {
-  const rules::EmitOptions emit{
-      .max_permute_rank = static_cast<std::size_t>(max_permute_rank(job_.backend)),
-      .threads = job_.options.threads};
+  if (job_.check) job_.check(*this);
   // A tensor of which only a size is read must still be computed. That is rare, so it is found out
   // by trying.
   for (std::set<Symbol> kept;;) {
-    const Selection selection = select();
+    Selection selection = select();
     const extract::Solution solution = solve(selection);
-    choice_ = selection.choice(solution);
+    const rules::Selected selected = selection.selected(solution);
+    choice_ = selected.choice;
     lower_bound_ = solution.lower_bound[kFirstMeasure];
     try {
-      return rules::emit_graph(tensors_, graph_, imported_, choice_, emit);
+      return rules::emit_graph(tensors_, graph_, imported_, selected,
+                               max_permute_rank(job_.backend));
     } catch (const rules::UnreadableSize& missing) {
       const auto birth = imported_.births.find(missing.symbol);
       if (birth == imported_.births.end() || !kept.insert(missing.symbol).second) {

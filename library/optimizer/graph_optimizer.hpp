@@ -13,12 +13,18 @@
 
 namespace untwist {
 
+class GraphOptimizer;
+
 /// What all the graphs of one model share.
 struct Job {
   /// `symbols` is the model's. All three must outlive the job.
   Job(const Backend& backend, const Options& options, SymbolTable& symbols);
 
   double seconds() const;
+  /// Says so in the report too.
+  bool is_out_of_time();
+  /// Calls Options::progress, unless that was called a moment ago.
+  void show_progress(std::size_t nodes);
   /// Notes in the report that a limit was reached.
   void stop(std::string_view limit);
 
@@ -31,7 +37,12 @@ struct Job {
   std::vector<Source> rule_files;
   /// Whether e-graphs keep what egraph::explain() needs.
   bool record_history = false;
+  /// If set, extract() checks the caller's own rules and rows on what they matched.
+  std::function<void(GraphOptimizer&)> check;
   Report report;
+
+ private:
+  double next_progress_ = 0;
 };
 
 class GraphOptimizer {
@@ -69,9 +80,14 @@ class GraphOptimizer {
     std::vector<std::int64_t> prices;
   };
 
+  /// Bodies that have been optimised, by their place in the outermost graph and their orders.
+  /// Without it, each order of a loop would optimise the loops inside it anew.
+  using BodyCache = std::map<std::string, Graph>;
+
   const Layouts* layouts_of(rules::NodeId origin) const;
   std::int64_t layout_price(rules::NodeId node) const;
   void optimize_bodies();
+  void optimize_body(Graph& body, const std::string& place, std::span<const TensorPtr> captured);
 
   Job& job_;
   const Graph& graph_;
@@ -84,6 +100,10 @@ class GraphOptimizer {
   std::map<rules::NodeId, Layouts> layouts_;
   /// The instances whose bodies have been optimised.
   std::set<std::uint32_t> finished_bodies_;
+  /// Shared with the optimisers of the bodies, which have a `place_` in the outermost graph.
+  std::shared_ptr<BodyCache> body_cache_ = std::make_shared<BodyCache>();
+  std::string place_;
+  BackendPrices prices_;
   rules::Choice choice_;
   double lower_bound_ = 0;
 };

@@ -2,12 +2,14 @@
 
 #include <algorithm>
 
-#include "backends/cost/legality.hpp"
+#include "backends/cost/limits.hpp"
 #include "engine/tensor/inference/infer.hpp"
 #include "engine/tensor/known.hpp"
 #include "library/optimizer/calls/calls.hpp"
+#include "library/optimizer/check/own_rules.hpp"
 #include "library/optimizer/graph_optimizer.hpp"
 #include "library/optimizer/lower/graphs.hpp"
+#include "library/optimizer/lower/plain_forms.hpp"
 #include "library/optimizer/report/census.hpp"
 
 namespace untwist {
@@ -20,7 +22,7 @@ Tally lower_all(const Job& job, Graph& root, const std::vector<Opset>& opsets) {
     Graph& graph = *stack.back();
     stack.pop_back();
     for (const ValueId value : lower(graph, opsets, job.table, job.backend).weight_transposes) {
-      on_weights += {1, value_bytes(graph, value)};
+      on_weights += {1, byte_size(graph.values[value].type)};
     }
     for (Node& node : graph.nodes) {
       for (Body& body : node.bodies) stack.push_back(&body.graph);
@@ -100,12 +102,6 @@ void check_types(const Job& job, Model& model) {
   if (fault_of_input) throw InputError(*fault_of_input);
 }
 
-double first_measure(const Job& job, const Graph& graph) {
-  const Tally tally = count_transposes(graph);
-  return job.options.objective == Objective::count ? static_cast<double>(tally.transposes)
-                                                   : tally.bytes;
-}
-
 /// Replaces `graph`, which is one of the model's, by the best that the rules reach, and returns the
 /// lower bound.
 ///
@@ -116,6 +112,10 @@ double search(Job& job, Model& model, Graph& graph, const std::vector<Opset>& op
   constexpr int kRounds = 4;
   constexpr double kWorthAnother = 0.75;
   const std::vector<std::string> stopped_before = job.report.stopped_by;
+  const auto measure = [&](const Graph& each) {
+    return first_measure(job.options.objective, count_transposes(each));
+  };
+  if (&graph != &model.graph && job.is_out_of_time()) return 0;
   for (int round = 1;; ++round) {
     GraphOptimizer optimizer(job, graph, opsets);
     optimizer.saturate(round == 1 ? watcher.iteration : nullptr);
@@ -123,7 +123,7 @@ double search(Job& job, Model& model, Graph& graph, const std::vector<Opset>& op
     if (round == 1 && watcher.extracted) watcher.extracted(optimizer);
     const bool again = !optimizer.planner().caps_reached().empty() && round < kRounds &&
                        job.options.infer_types && job.seconds() < job.options.limits.seconds &&
-                       first_measure(job, best) < kWorthAnother * first_measure(job, graph);
+                       measure(best) < kWorthAnother * measure(graph);
     std::ranges::copy_if(graph.values, std::back_inserter(best.values), &Value::is_kept);
     graph = std::move(best);
     if (!again) return optimizer.lower_bound();
@@ -139,6 +139,10 @@ double search(Job& job, Model& model, Graph& graph, const std::vector<Opset>& op
 std::vector<Boundary> prepare(Job& job, Model& model) {
   raise_calls(model, job.backend);
   if (job.options.infer_types) infer_types(model, job.table);
+  bool respelt = false;
+  for (const auto& scope : graphs::scopes(model))
+    respelt |= spell_plainly(*scope.graph, job.backend);
+  if (respelt && job.options.infer_types) infer_types(model, job.table);
   std::vector<Boundary> boundaries =
       parse_boundaries(model, job.table, Side::input, job.options.input_layouts);
   std::ranges::move(parse_boundaries(model, job.table, Side::output, job.options.output_layouts),
@@ -147,11 +151,16 @@ std::vector<Boundary> prepare(Job& job, Model& model) {
   for (const Boundary& boundary : boundaries) apply(job, model, boundary);
   std::erase_if(boundaries, [](const Boundary& boundary) { return boundary.perm.has_value(); });
   bool changed = false;
+  bool has_transposes = false;
   for_each_root(model, [&](Graph& graph, const std::vector<Opset>& opsets, std::int64_t runs) {
     job.report.before += times(lower_all(job, graph, opsets), -runs);
     job.report.before += times(count_transposes(graph), runs);
-    changed |= apply_known_shapes(graph);
+    has_transposes |= count_transposes(graph).transposes > 0;
   });
+  // With no transposes, no size will become a constant.
+  if (has_transposes) {
+    for_each_root(model, [&](Graph& graph, auto&&...) { changed |= apply_known_shapes(graph); });
+  }
   // More can be known now: a layout tells a rank, and a branch that is always taken has become part
   // of its graph. A node that this shows to be broken is the input's fault.
   changed |= !job.backend.layouts.empty() && has_unknown_ranks(model);
@@ -170,6 +179,7 @@ Report optimize(Model& model, const Backend& backend, const Options& options,
   }
   Job job(backend, options, model.symbols);
   job.record_history = watcher.record_history;
+  job.check = check::own_rules_check(job, model);
   Report& report = job.report;
   const std::vector<Boundary> free = prepare(job, model);
   if (watcher.lowered) watcher.lowered(model);

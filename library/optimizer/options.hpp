@@ -8,14 +8,10 @@
 #include <string>
 #include <vector>
 
+#include "backends/cost/objective.hpp"
 #include "engine/support/source.hpp"
 
 namespace untwist {
-
-enum class Objective : std::uint8_t {
-  count,  ///< The fewest transposes, and of those graphs the one that moves the fewest bytes.
-  bytes,  ///< The fewest bytes moved, and then the fewest transposes.
-};
 
 /// Past one of these, the result is the best valid graph so far, and the report names the limit.
 struct SearchLimits {
@@ -57,7 +53,8 @@ struct Options {
   unsigned threads = 1;
   /// Whether the report has the time of each rule.
   bool time_rules = false;
-  /// Called now and then while an e-graph grows, with its number of nodes.
+  /// Called about ten times a second during the search, with the number of nodes in the e-graph at
+  /// hand. What it throws ends the run.
   std::function<void(std::size_t)> progress;
 };
 

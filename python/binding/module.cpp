@@ -10,7 +10,10 @@
 #include <nanobind/stl/variant.h>
 #include <nanobind/stl/vector.h>
 
+#include <unistd.h>
+
 #include <algorithm>
+#include <atomic>
 
 #include "engine/formats/model_file.hpp"
 #include "engine/formats/onnx/onnx.hpp"
@@ -30,7 +33,38 @@ using Strings = std::vector<std::string>;
 using Numbers = std::variant<std::int64_t, Ints>;
 using Memory = nb::ndarray<const std::uint8_t, nb::ndim<1>, nb::c_contig, nb::device::cpu>;
 using Title = std::optional<std::string>;
-using Unlocked = nb::call_guard<nb::gil_scoped_release>;
+
+/// Lets other threads run for as long as it lives. If Python has begun to exit by then, it ends a
+/// thread that asks for the lock by unwinding it, which would abort. Such a thread sleeps instead.
+class WithoutLock {
+ public:
+  WithoutLock() = default;
+  WithoutLock(const WithoutLock&) = delete;
+  WithoutLock& operator=(const WithoutLock&) = delete;
+  ~WithoutLock() {
+    try {
+      PyEval_RestoreThread(state_);
+    } catch (...) {
+      for (;;) pause();
+    }
+  }
+
+ private:
+  PyThreadState* state_ = PyEval_SaveThread();
+};
+using Unlocked = nb::call_guard<WithoutLock>;
+
+/// Set from another thread, it ends a run.
+struct Cancel {
+  std::atomic<bool> is_set = false;
+
+  Options watched_by(Options options) const {
+    options.progress = [this](std::size_t) {
+      if (is_set) throw Error("the run was cancelled");
+    };
+    return options;
+  }
+};
 
 void bind_errors(nb::module_& module) {
   const nb::exception<Error> error(module, "Error");
@@ -103,6 +137,9 @@ Options make_options(const std::string& objective) {
 }
 
 void bind_options(nb::module_& module) {
+  nb::class_<Cancel>(module, "Cancel").def(nb::init<>()).def("set", [](Cancel& cancel) {
+    cancel.is_set = true;
+  });
   nb::class_<Options>(module, "Options")
       .def(nb::new_(&make_options))
       .def_rw("input_layouts", &Options::input_layouts)
@@ -123,14 +160,14 @@ void bind_options(nb::module_& module) {
 
 Model parse(const nb::bytes& bytes) {
   std::string copy(bytes.c_str(), bytes.size());
-  const nb::gil_scoped_release unlocked;
+  const WithoutLock unlocked;
   return parse_onnx(SharedBytes::own(std::move(copy)), "the model");
 }
 
 nb::bytes serialize(const Model& model) {
   std::string bytes;
   {
-    const nb::gil_scoped_release unlocked;
+    const WithoutLock unlocked;
     bytes = serialize_onnx(model);
   }
   return nb::bytes(bytes.data(), bytes.size());
@@ -153,10 +190,12 @@ void bind_model(nb::module_& module) {
       .def("serialize", serialize)
       .def(
           "optimize",
-          [](Model& model, const Backend& backend, const Options& options, const Title& title) {
-            return reported(options, title, [&](const Options& with, const Watcher& watcher) {
-              return optimize(model, backend, with, watcher);
-            });
+          [](Model& model, const Backend& backend, const Options& options, const Title& title,
+             const Cancel& cancel) {
+            return reported(cancel.watched_by(options), title,
+                            [&](const Options& with, const Watcher& watcher) {
+                              return optimize(model, backend, with, watcher);
+                            });
           },
           Unlocked());
 }
@@ -262,10 +301,11 @@ void bind_graph(nb::module_& module) {
       .def(
           "optimize",
           [](LoweredGraph& graph, const Backend& backend, const Options& options,
-             const Title& title) {
-            return reported(options, title, [&](const Options& with, const Watcher& watcher) {
-              return graph.optimize(backend, with, watcher);
-            });
+             const Title& title, const Cancel& cancel) {
+            return reported(cancel.watched_by(options), title,
+                            [&](const Options& with, const Watcher& watcher) {
+                              return graph.optimize(backend, with, watcher);
+                            });
           },
           Unlocked())
       .def("nodes", [](const LoweredGraph& graph) { return graph.graph().nodes; })
@@ -283,6 +323,7 @@ void bind_graph(nb::module_& module) {
 
 NB_MODULE(_core, module) {
   using namespace untwist::python;
+  nb::set_leak_warnings(false);  // A daemon thread may hold a model as Python exits.
   module.attr("__version__") = UNTWIST_VERSION;
   module.def("format_bytes", untwist::format_bytes);
   module.def("page", untwist::cli::page);

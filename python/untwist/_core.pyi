@@ -49,6 +49,9 @@ class Backend:
     def rows(self, first: str) -> list[Row]:
         """The rows in a text, and then the backend's."""
 
+class Cancel:
+    def set(self) -> None: ...
+
 class Options:
     input_layouts: list[str]
     output_layouts: list[str]
@@ -66,7 +69,9 @@ class Model:
     def parse(message: bytes) -> Model: ...
     def save(self, path: str) -> None: ...
     def serialize(self) -> bytes: ...
-    def optimize(self, backend: Backend, options: Options, title: str | None) -> tuple[str, str]:
+    def optimize(
+        self, backend: Backend, options: Options, title: str | None, cancel: Cancel
+    ) -> tuple[str, str]:
         """Changes the model. Gives the report as JSON and, with a title, the data for `page`."""
 
 class Node:
@@ -96,7 +101,7 @@ class Graph:
     ) -> list[int]: ...
     def add_output(self, value: int) -> int: ...
     def optimize(
-        self, backend: Backend, options: Options, title: str | None
+        self, backend: Backend, options: Options, title: str | None, cancel: Cancel
     ) -> tuple[str, str]: ...
     def nodes(self) -> list[Node]: ...
     def inputs(self) -> list[int]: ...

@@ -2,12 +2,14 @@
 
 import os
 from collections.abc import Iterable, Mapping, Sequence
+from functools import partial
 from typing import NamedTuple
 
 import onnx
 
 from untwist import _core
 from untwist._report import Objective, Report
+from untwist._waiting import interruptible
 
 Path = str | os.PathLike[str]
 #: "nhwc", "free", or a permutation.
@@ -66,9 +68,9 @@ def optimize(
     if output is not None and os.fspath(output).endswith(".utg"):
         raise _core.UsageError("`output` is an ONNX file; `untwist convert` writes text graphs")
 
-    loaded = _load(model)
+    loaded = interruptible(lambda _: _load(model))
     title = os.path.basename(model) if isinstance(model, str | os.PathLike) else "model"
-    text, data = loaded.optimize(target, options, title if html else None)
+    text, data = interruptible(partial(loaded.optimize, target, options, title if html else None))
     report = Report.from_json(text, _core.page(data) if html else "")
     if output is None:
         return Result(onnx.ModelProto.FromString(loaded.serialize()), report)

@@ -1,7 +1,9 @@
 #include "rules/language/constants.hpp"
 
-#include "engine/support/error.hpp"
+#include <algorithm>
+
 #include "engine/tensor/interpreter/interpreter.hpp"
+#include "rules/language/tensor_egraph.hpp"
 
 namespace untwist::rules {
 
@@ -31,7 +33,17 @@ TensorPtr ConstantEvaluator::evaluate(ClassId id) {
   return known_.at(graph.find(id));
 }
 
+bool ConstantEvaluator::can_evaluate(ClassId id) {
+  const egraph::EGraph& graph = tensors_.graph();
+  if (tensors_.facts(id).constancy == Constancy::stored) return true;
+  while (graph.op(tensors_.facts(id).witness) == tensors_.ops().permute) {
+    id = graph.children(tensors_.facts(id).witness)[0];
+  }
+  return evaluate(id) != nullptr;
+}
+
 TensorPtr ConstantEvaluator::compute(NodeId node, std::span<const TensorPtr> operands) {
+  if (std::ranges::count(operands, nullptr) > 0) return nullptr;
   const auto [op, attr] = tensors_.graph().head(node);
   if (op == tensors_.ops().value) return tensors_.leaf(node).data;
   if (op == tensors_.ops().sizes) return tensors_.sizes(node).data();
@@ -58,15 +70,12 @@ TensorPtr ConstantEvaluator::compute(NodeId node, std::span<const TensorPtr> ope
   inputs.reserve(whole.inputs.size());
   for (const ValueId input : whole.inputs)
     inputs.push_back(input == kNoValue ? nullptr : data[input]);
-  TensorPtr result =
-      untwist::evaluate(whole, inputs, tensors_.dialect().opsets, tensors_.dialect().table).at(0);
+  const auto results = fold(whole, inputs, tensors_.dialect().opsets, tensors_.dialect().table);
   // Inference goes by an op's kind, so it lets pass operands that the op itself does not have.
   const TensorType& type = site.types.back();
-  if (result->dims != static_sizes(*type.shape) ||
-      (result->dtype != type.dtype && type.dtype != DType::unknown)) {
-    throw InputError(whole.op + " of constants: its operands do not fit the op");
-  }
-  return result;
+  const bool fits = !results.empty() && results[0]->dims == static_sizes(*type.shape) &&
+                    (results[0]->dtype == type.dtype || type.dtype == DType::unknown);
+  return fits ? results[0] : nullptr;
 }
 
 }  // namespace untwist::rules

@@ -3,25 +3,30 @@
 
 #include <unordered_map>
 
+#include "engine/egraph/ids.hpp"
 #include "engine/tensor/rearrange.hpp"
-#include "rules/language/tensor_egraph.hpp"
 
 namespace untwist::rules {
+
+class TensorEGraph;
 
 class ConstantEvaluator {
  public:
   explicit ConstantEvaluator(const TensorEGraph& tensors, unsigned threads = 1)
       : tensors_(tensors), rearrange_(threads) {}
 
-  /// The class must be computable or stored.
-  TensorPtr evaluate(ClassId id);
+  /// The class must be computable or stored. Null if an op fails on these numbers, or if runtimes
+  /// may differ on them.
+  TensorPtr evaluate(egraph::ClassId id);
+  /// Whether evaluate() has an answer. It moves no stored data to find out.
+  bool can_evaluate(egraph::ClassId id);
 
  private:
-  TensorPtr compute(NodeId node, std::span<const TensorPtr> operands);
+  TensorPtr compute(egraph::NodeId node, std::span<const TensorPtr> operands);
 
   const TensorEGraph& tensors_;
   Rearranger rearrange_;
-  std::unordered_map<ClassId, TensorPtr> known_;
+  std::unordered_map<egraph::ClassId, TensorPtr> known_;
 };
 
 }  // namespace untwist::rules

@@ -1,4 +1,6 @@
 // The families and functions that the standard rules call. docs/rules.md describes each.
+#include <algorithm>
+
 #include "rules/language/planner.hpp"
 #include "rules/language/vocabulary.hpp"
 
@@ -25,6 +27,35 @@ Result moved(TensorEGraph& tensors, ClassId operand, AttrId move) {
   return class_of(tensors.graph().add({tensors.ops().permute, move}, {operand}));
 }
 
+/// Whether quantising gives back the very integers that `dequantiser` read. So it does if the two
+/// have equal parameters, and an f32 holds each product closely enough.
+bool undoes(const TensorEGraph& tensors, NodeId quantiser, NodeId dequantiser) {
+  const Site& back = tensors.site(tensors.site_of(quantiser));
+  const Site& there = tensors.site(tensors.site_of(dequantiser));
+  const DType dtype = there.types.front().dtype;
+  const auto block = [](const Site& site) { return site.operation.node.int_or("block_size", 0); };
+  if (!is_integer(dtype) || bit_width(dtype) > 16 || back.types.back().dtype != dtype ||
+      there.types.back().dtype != DType::f32 || back.operation.node.find("precision") != nullptr ||
+      !back.axes || back.axes != there.axes || block(back) != block(there)) {
+    return false;
+  }
+  // Nothing unless the operand is a constant. One that is left out is all zeros.
+  const auto numbers = [&](NodeId node, std::size_t k) -> std::optional<std::vector<double>> {
+    const auto operands = tensors.graph().children(node);
+    if (k >= operands.size()) return std::vector<double>();
+    if (tensors.facts(operands[k]).constancy != Constancy::stored) return {};
+    const TensorPtr data = tensors.constants().evaluate(operands[k]);
+    if (data->dtype != (k == 1 ? DType::f32 : dtype)) return {};
+    std::vector<double> all = to_doubles(*data);
+    if (k == 2 && std::ranges::count(all, 0.0) == std::ssize(all)) all.clear();
+    return all;
+  };
+  const auto scales = numbers(quantiser, 1);
+  const auto zeros = numbers(quantiser, 2);
+  return scales && zeros && scales == numbers(dequantiser, 1) && zeros == numbers(dequantiser, 2) &&
+         std::ranges::all_of(*scales, [](double scale) { return scale > 1e-30 && scale < 1e30; });
+}
+
 void declare_families(TensorEGraph& tensors) {
   const auto family = [&](const char* name, auto contains) {
     tensors.language().add_family(name, [&tensors, contains](OpId op) {
@@ -36,6 +67,10 @@ void declare_families(TensorEGraph& tensors) {
     return row.kind == OpKind::elementwise || row.kind == OpKind::quantize;
   };
   family("elementwise", is_elementwise);
+  for (const auto& [name, op] :
+       {std::pair("quantiser", "QuantizeLinear"), {"dequantiser", "DequantizeLinear"}}) {
+    family(name, [op = op](const OpRow& row) { return row.is_like(op); });
+  }
   family("axis-op",
          [=](const OpRow& row) { return way_of(row) == Way::axes && !is_elementwise(row); });
   family("product", [](const OpRow& row) { return way_of(row) == Way::product; });
@@ -89,7 +124,8 @@ void declare_constant_functions(TensorEGraph& tensors) {
          const bool sized = bit_width(facts.dtype) > 0 || facts.dtype == DType::string;
          if (facts.constancy < Constancy::computable || !sized || facts.shape == kNoShape ||
              byte_size(facts.dtype, tensors.moves().shape(facts.shape)) >
-                 tensors.caps().folded_bytes) {
+                 tensors.caps().folded_bytes ||
+             !tensors.constants().can_evaluate(a[0].as_class())) {
            return {};
          }
          return class_of(graph.add({tensors.ops().evaluated, AttrId{index(a[0].as_class())}}));
@@ -98,6 +134,16 @@ void declare_constant_functions(TensorEGraph& tensors) {
       {"sizes-read", {kNodeType}, kClassType, [&](EGraph&, Arguments a) -> Result {
          const auto sizes = sizes_read(tensors.site(tensors.site_of(a[0].as_node())));
          return sizes ? class_of(tensors.add_sizes(*sizes)) : std::nullopt;
+       }});
+  language.add_function(
+      {"undoes", {kNodeType, kNodeType}, kBoolType, [&](EGraph& graph, Arguments a) -> Result {
+         const auto is_like = [&](RuleValue node, const char* op) {
+           const OpRow* row = tensors.row_of(graph.op(node.as_node()));
+           return row != nullptr && row->is_like(op);
+         };
+         return RuleValue::boolean(is_like(a[0], "QuantizeLinear") &&
+                                   is_like(a[1], "DequantizeLinear") &&
+                                   undoes(tensors, a[0].as_node(), a[1].as_node()));
        }});
   language.add_function(
       {"same-type", {kClassType, kClassType}, kBoolType, [&](EGraph&, Arguments a) -> Result {
@@ -232,6 +278,7 @@ void declare_functions(TensorEGraph& tensors, Planner& planner) {
   declare_follow_functions(tensors, planner);
   declare_plan_functions(tensors, planner);
   declare_vocabulary(tensors);
+  tensors.language().declare_functions_local();
 }
 
 }  // namespace untwist::rules

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "engine/tensor/attributes.hpp"
+
 namespace untwist::rules {
 namespace {
 
@@ -134,8 +136,7 @@ Operation lift(const Graph& graph, const Node& node, const OpRow* row,
   operation.node.attributes = node.attributes;
   operation.node.layout = node.layout;
   operands.clear();
-  int given = static_cast<int>(node.inputs.size());
-  while (given > 0 && node.inputs[given - 1] == kNoValue) --given;
+  const int given = given_operands(node);
   for (int k = 0; k < given; ++k) {
     if (node.inputs[k] == kNoValue) {
       operation.omitted.push_back(k);

@@ -1,7 +1,6 @@
 #include "rules/language/tensor_egraph.hpp"
 
 #include <algorithm>
-#include <cmath>
 
 #include "engine/tensor/inference/infer.hpp"
 #include "engine/tensor/interpreter/interpreter.hpp"
@@ -40,18 +39,13 @@ Literal print_move(const Moves& moves, const SymbolTable& symbols, AttrId id) {
 
 }  // namespace
 
-double byte_size(DType dtype, std::span<const Dim> shape) {
-  constexpr int kAssumedBits = 32;  // for strings and unknown types
-  double bits = bit_width(dtype) == 0 ? kAssumedBits : bit_width(dtype);
-  for (const Dim& size : shape) {
-    bits *= static_cast<double>(size.coefficient());
-    if (!size.is_static()) bits *= std::pow(kNominalSize, size.symbols().size());
-  }
-  return std::ceil(bits / 8);
-}
-
-TensorEGraph::TensorEGraph(const Dialect& dialect, SymbolTable& symbols, const Caps& caps)
-    : dialect_(dialect), symbols_(symbols), caps_(caps), attributes_(1) {
+TensorEGraph::TensorEGraph(const Dialect& dialect, SymbolTable& symbols, const Caps& caps,
+                           unsigned threads)
+    : dialect_(dialect),
+      symbols_(symbols),
+      caps_(caps),
+      constants_(*this, threads),
+      attributes_(1) {
   attribute_ids_.intern("");
   declare_sorts_and_ops();
 }
@@ -86,7 +80,7 @@ OpId TensorEGraph::op_id(const std::string& domain, const std::string& op) {
     if (index(*known) < op_names_.size() && op_names_[index(*known)].op == op) return *known;
   }
   const OpRow* row = dialect_.row(domain, op);
-  const OperandCount count = row == nullptr ? OperandCount{} : operand_count(*row);
+  const OperandCount count = row == nullptr ? OperandCount{} : tensor_operand_count(*row);
   const OpId id = language_.add_op({name, count.least, count.most});
   op_names_.resize(index(id) + 1);
   op_names_.back() = {domain, op, row};
@@ -136,9 +130,11 @@ Constancy TensorEGraph::best_constancy(const Site& site) const {
   const TensorType& result = site.types.back();
   const bool small = operation.results.size() == 1 && result.shape && is_static(*result.shape) &&
                      byte_size(result.dtype, *result.shape) <= caps_.computed_bytes;
-  const bool computable = small && site.row != nullptr && site.row->kind != OpKind::quantize &&
-                          can_evaluate(operation.node, dialect_.opsets, dialect_.table);
-  return computable ? Constancy::computable : Constancy::fixed;
+  Small<DType> dtypes;
+  for (const TensorType& type : site.types) dtypes.push_back(type.dtype);
+  return small && site.row != nullptr && may_fold(operation.node, view(dtypes), false)
+             ? Constancy::computable
+             : Constancy::fixed;
 }
 
 SiteId TensorEGraph::intern(Site site) {

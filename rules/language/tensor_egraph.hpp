@@ -13,6 +13,8 @@
 #include <functional>
 
 #include "engine/rewrite/language.hpp"
+#include "engine/tensor/tally.hpp"
+#include "rules/language/constants.hpp"
 #include "rules/language/moves.hpp"
 #include "rules/reorder/reorder.hpp"
 
@@ -60,7 +62,8 @@ class TensorEGraph final : private egraph::Analysis {
   };
 
   /// What `dialect` refers to, and `symbols`, must outlive it.
-  TensorEGraph(const Dialect& dialect, SymbolTable& symbols, const Caps& caps);
+  TensorEGraph(const Dialect& dialect, SymbolTable& symbols, const Caps& caps,
+               unsigned threads = 1);
 
   egraph::EGraph& graph() { return graph_; }
   const egraph::EGraph& graph() const { return graph_; }
@@ -80,6 +83,8 @@ class TensorEGraph final : private egraph::Analysis {
   TensorType type(ClassId id) const;
   /// Null unless the class is a constant leaf.
   TensorPtr stored_data(ClassId id) const;
+  /// It remembers what it has worked out.
+  ConstantEvaluator& constants() const { return constants_; }
 
   SiteId intern(Site site);
   const Site& site(SiteId id) const { return sites_[egraph::index(id)].site; }
@@ -148,6 +153,7 @@ class TensorEGraph final : private egraph::Analysis {
   rewrite::Language language_;
   egraph::EGraph graph_{this};
   Moves moves_;
+  mutable ConstantEvaluator constants_;
   Ops ops_{};
   rewrite::Type movement_sort_, plan_sort_;
   /// By OpId; empty for the language's own.
@@ -173,9 +179,5 @@ class TensorEGraph final : private egraph::Analysis {
   std::size_t twinned_nodes_ = 0;
   std::size_t twinned_literals_ = 0;
 };
-
-/// The size of a tensor's data, with each symbol counted as kNominalSize. 0 if the rank is unknown.
-double byte_size(DType dtype, std::span<const Dim> shape);
-inline constexpr int kNominalSize = 32;
 
 }  // namespace untwist::rules

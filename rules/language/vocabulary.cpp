@@ -1,7 +1,6 @@
 #include "rules/language/vocabulary.hpp"
 
 #include <algorithm>
-#include <array>
 #include <memory>
 #include <set>
 
@@ -13,7 +12,6 @@ namespace {
 using egraph::index;
 using egraph::Operator;
 using rewrite::Arguments;
-using rewrite::kAnyArity;
 using rewrite::kBoolType;
 using rewrite::kClassType;
 using rewrite::kIntType;
@@ -23,23 +21,6 @@ using rewrite::kStringType;
 using rewrite::Type;
 using RuleValue = rewrite::Value;
 using Result = std::optional<RuleValue>;
-
-/// The standard ops whose count is not the usual one of their kind. Each name is between spaces.
-constexpr auto kCounts = std::to_array<std::pair<std::string_view, OperandCount>>({
-    {" Add Sub Mul Div Pow Mod PRelu And Or Xor BitShift BitwiseAnd BitwiseOr BitwiseXor SwiGLU "
-     "GeGLU StringConcat Equal Greater Less GreaterOrEqual LessOrEqual CastLike MatMul "
-     "GatherElements Compress CenterCropPad ",
-     {2, 2}},
-    {" Max Min Mean Sum ", {1, kAnyArity}},
-    {" Where Scatter ScatterElements InstanceNormalization ", {3, 3}},
-    {" Clip Dropout ", {1, 3}},
-    {" CumSum CumProd TopK Unpack Trilu ", {1, 2}},
-    {" Slice ", {1, 5}},
-    {" LayerNormalization RMSNormalization SimplifiedLayerNormalization ", {2, 3}},
-    {" MatMulInteger ConvInteger ", {2, 4}},
-    {" QLinearMatMul QLinearConv ", {8, 9}},
-    {" BatchNormalization ", {5, 5}},
-});
 
 /// The place of item `k` among `count`, where -1 is the last.
 std::optional<std::size_t> place_of(const Dim& k, std::size_t count) {
@@ -295,30 +276,14 @@ class Vocabulary {
 
 }  // namespace
 
-OperandCount operand_count(const OpRow& row) {
-  using enum OpKind;
-  if (row.kind == wall) return {};
-  if (row.kind == expand && row.extents.input == 0) return {0, 1};
-  if (!row.domain.empty()) return {1};
-  const std::string word = " " + row.name + " ";
-  for (const auto& [names, count] : kCounts) {
-    if (names.find(word) != std::string_view::npos) return count;
+OperandCount tensor_operand_count(const OpRow& row) {
+  if (row.kind == OpKind::wall) return {};
+  const bool is_standard = row.domain.empty() && is_standard_op(row.name);
+  OperandCount count = is_standard ? operand_count(row.name) : OperandCount{1};
+  for (const int list : {row.axes.input, row.extents.input}) {
+    if (list >= 0) count.least = std::min<std::uint32_t>(count.least, list);
   }
-  switch (row.kind) {
-    case concat: return {1};
-    case pad: return {1, 4};
-    case gather: return {2, 2};
-    case view:
-    case split:
-    case tile:
-    case expand:
-    case reduce: return {1, 2};
-    case quantize:
-    case gemm:
-    case conv:
-    case conv_transpose: return {2, 3};
-    default: return {1, 1};
-  }
+  return count;
 }
 
 void declare_vocabulary(TensorEGraph& tensors) {

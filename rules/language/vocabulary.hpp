@@ -2,18 +2,14 @@
 // attributes. docs/tensor-rules.md describes each function.
 #pragma once
 
+#include "engine/tensor/schemas.hpp"
 #include "rules/language/tensor_egraph.hpp"
 
 namespace untwist::rules {
 
-struct OperandCount {
-  std::uint32_t least = 0;
-  std::uint32_t most = rewrite::kAnyArity;
-};
-
 /// The tensor operands that a node of this row may have, at any opset. A list of axes or sizes is
 /// one only where it is not known until run time. Any number, where the table does not tell.
-OperandCount operand_count(const OpRow& row);
+OperandCount tensor_operand_count(const OpRow& row);
 
 void declare_vocabulary(TensorEGraph& tensors);
 

@@ -18,6 +18,7 @@ NORMS = {"BatchNormalization"}
 # The ops that must be channels-last, and their highest rank; then the weights' orders.
 DEMANDS = {
     "onnx": (set(), 0, None, None),
+    "onnx-fewest": (set(), 0, None, None),
     "nhwc": (PLANAR | NORMS, 5, "OHWI", "OHWI"),
     "tosa": (PLANAR, 5, "OHWI", "HWIO"),
     "ethos-u55": (PLANAR, 4, "OHWI", "HWIO"),
@@ -153,10 +154,10 @@ def test_a_second_run_adds_no_permute(untwist, output):
 
 
 def test_an_output_goes_back_to_portable_onnx(untwist, gauntlet, output):
-    back = onnx.load(optimise(untwist, output[1], "onnx"))
+    back = onnx.load(optimise(untwist, output[1], "onnx-fewest"))
     assert not back.functions
     assert [opset.domain for opset in back.opset_import] == [""]
-    direct = onnx.load(optimise(untwist, gauntlet, "onnx"))
+    direct = onnx.load(optimise(untwist, gauntlet, "onnx-fewest"))
     assert ops(back).count("Transpose") == ops(direct).count("Transpose")
     assert_same_values(onnx.load(gauntlet), back)
 

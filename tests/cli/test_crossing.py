@@ -172,7 +172,7 @@ def test_the_permutes_cancel(untwist, tmp_path, name, opset, call, perm, back):
     text, before, after = tmp_path / "g.utg", tmp_path / "in.onnx", tmp_path / "out.onnx"
     text.write_text(graph_text(opset, call, perm, back))
     untwist("convert", text, "-o", before)
-    untwist("optimize", before, "-o", after)
+    untwist("optimize", before, "-o", after, "--backend", "onnx-fewest")
     assert "Transpose" not in [node.op_type for node in onnx.load(after).graph.node]
     for runner in RUNNERS:
         try:

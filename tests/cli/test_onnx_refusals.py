@@ -310,7 +310,8 @@ def test_a_branch_that_cannot_run_is_refused_only_if_it_is_always_taken(
     untwist, tmp_path, condition, code
 ):
     (tmp_path / "g.utg").write_text(f"""x: f32[2,3]; z: f32[3,2]; c: bool[]
-        y = If({condition}, then_branch={{ output Add(x, z) }}, else_branch={{ output Neg(x) }})""")
+        y = If({condition}, then_branch={{ output Add(x, z) }}, else_branch={{ output Neg(x) }})
+        t = Transpose(x)""")
     message = untwist("optimize", tmp_path / "g.utg", code=code).stderr
     assert ("Add producing 'y': sizes 2 and 3" in message) == (code == 3)
 

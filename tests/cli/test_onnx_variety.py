@@ -4,6 +4,8 @@ import copy
 import itertools
 import json
 import re
+import subprocess
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -380,17 +382,7 @@ def test_field_numbers_are_those_of_onnx_proto():
             assert theirs[field].number == int(number), (name, field)
 
 
-def test_standard_names_are_those_of_onnx():
-    source = (FORMATS.parent / "tensor" / "standard_names.cpp").read_text()
-    ours = {
-        op: 2**31 - 1 if most == "kAnyNumber" else int(most)
-        for most, ops in re.findall(r"Group{(\w+),(.*?)}", source, re.S)
-        for op in re.findall(r"\w+", ops)
-    }
-    schemas = [s for s in onnx.defs.get_all_schemas_with_history() if not s.domain]
-    assert ours == {s.name: s.max_input for s in sorted(schemas, key=lambda s: s.max_input)}
-    assert f"kNewestOpset = {onnx.defs.onnx_opset_version()};" in source
-    floats = re.findall(r"\w+", re.search(r"kFloatAttributes =(.*?);", source, re.S)[1])
-    kinds = {(name, a.type.name) for s in schemas for name, a in s.attributes.items()}
-    real, whole = ({n for n, kind in kinds if kind.startswith(k)} for k in ("FLOAT", "INT"))
-    assert floats == sorted(real - whole)
+def test_the_schemas_are_those_of_onnx():
+    root = FORMATS.parents[1]
+    fresh = subprocess.check_output([sys.executable, root / "scripts/write_schemas.py"], text=True)
+    assert (root / "engine/tensor/standard.schemas").read_text() == fresh

@@ -11,9 +11,9 @@ from runners import drive, table_rows
 
 FIRST_OPSET = 7
 # The ops for which inference may leave a size open.
-VAGUE = """Attention CausalConvWithState Compress DFT DequantizePacked GroupedMatMul ImageDecoder
-LinearAttention Loop MelWeightMatrix NonMaxSuppression NonZero OptionalGetElement Pack STFT Scan
-StringNormalizer StringSplit TfIdfVectorizer Unique Unpack"""
+VAGUE = """Attention AveragePool CausalConvWithState Compress DFT DequantizePacked GroupedMatMul
+ImageDecoder LinearAttention Loop MelWeightMatrix NonMaxSuppression NonZero OptionalGetElement Pack
+STFT Scan StringNormalizer StringSplit TfIdfVectorizer Unique Unpack"""
 # The cases whose expected values the interpreter does not give.
 DISPUTED = (
     # They cast floats that are out of range, which the standard leaves undefined.

@@ -147,17 +147,15 @@ def test_running_out_of_room_changes_nothing(optimize, source, tmp_path, output)
 
 
 def test_a_result_that_fails_its_check_is_not_written(untwist, tmp_path):
-    (tmp_path / "false.ops").write_text(
-        "version 1\ndomain ai.onnx 18\nResize@10 : elementwise (data fixed)"
-    )
-    (tmp_path / "g.utg").write_text(
-        "x: f32[2,3,4]; y = Transpose(Resize(Transpose(x), _, [1.0, 1.0, 2.0]))"
-    )
+    # The interpreter cannot run this op, so its false row is taken on trust.
+    (tmp_path / "false.ops").write_text("version 1\nMaxUnpool@9 : elementwise")
+    (tmp_path / "g.utg").write_text("""x: f32[2,3,4]; i: i64[2,3,4]
+        y = Transpose(MaxUnpool(Transpose(x), Transpose(i), kernel_shape=[2]))""")
     before = snapshot(tmp_path)
     done = untwist(
         "optimize", "g.utg", "--ops", "false.ops", "-o", "out.onnx", cwd=tmp_path, code=70
     )
-    assert "bug in untwist" in done.stderr and "'y' is f32[2,3,8], not f32[4,3,4]" in done.stderr
+    assert "bug in untwist" in done.stderr and "'y' is f32[2,3,5], not f32[3,3,4]" in done.stderr
     assert snapshot(tmp_path) == before
 
 

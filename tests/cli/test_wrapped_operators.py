@@ -24,7 +24,7 @@ class Wrapping:
 
 WRAPPINGS = {
     "live": Wrapping("onnx", all_live=True, symbolic=False, expanded=True),
-    "symbolic": Wrapping("onnx", all_live=True, symbolic=True),
+    "symbolic": Wrapping("onnx-fewest", all_live=True, symbolic=True),
     "weights": Wrapping("nhwc", all_live=False, symbolic=False),
 }
 

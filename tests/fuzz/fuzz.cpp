@@ -14,7 +14,7 @@
 #include "engine/rewrite/runner.hpp"
 #include "engine/rewrite/term.hpp"
 #include "engine/support/error.hpp"
-#include "engine/tensor/standard_names.hpp"
+#include "engine/tensor/schemas.hpp"
 #include "library/optimizer/optimize.hpp"
 
 extern "C" std::size_t LLVMFuzzerMutate(std::uint8_t* data, std::size_t size, std::size_t room);
@@ -224,7 +224,10 @@ class Mutator {
     return below(4) == 0 ? kEdges[below(kEdges.size())] : static_cast<int>(below(12)) - 3;
   }
 
-  std::string op() { return standard_op_names()[below(standard_op_names().size())]; }
+  std::string op() {
+    static const std::vector<std::string> names = standard_op_names();
+    return names[below(names.size())];
+  }
 
   /// An op's name, raw 64-bit integers, or anything.
   std::string leaf(std::string bytes) {

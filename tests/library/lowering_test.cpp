@@ -1,4 +1,4 @@
-#include "backends/cost/legality.hpp"
+#include "backends/cost/limits.hpp"
 #include "tests/support/sketch.hpp"
 
 namespace untwist::test {

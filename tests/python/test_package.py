@@ -165,6 +165,46 @@ def test_threads_get_the_same_bytes():
     assert len({model.SerializeToString() for model in results}) == 1
 
 
+ENDLESS = """
+import signal, sys, threading, time, untwist
+graph = untwist.GraphBuilder()
+x = graph.input("x", [2] * 6)
+for k in range(300):
+    perm = [*range(1, 6 - k % 3), 0, *range(6 - k % 3, 6)]
+    x = graph.op("Add", x, graph.op("Transpose", x, perm=perm))
+model = graph.build(y=x)
+def work():
+    while True:
+        untwist.optimize(model)
+"""
+
+
+def test_ctrl_c_ends_a_search():
+    script = (
+        ENDLESS
+        + """
+signal.signal(signal.SIGALRM, signal.default_int_handler)
+signal.setitimer(signal.ITIMER_REAL, 0.3)
+try:
+    untwist.optimize(model)
+except KeyboardInterrupt:
+    searching = threading.enumerate()[1:]
+    for thread in searching:
+        thread.join()
+    print("interrupted", len(searching))
+"""
+    )
+    assert subprocess.check_output([sys.executable, "-c", script], text=True) == "interrupted 1\n"
+
+
+@pytest.mark.parametrize("layers", [3, 300])
+def test_python_exits_beside_a_thread_that_is_optimising(layers):
+    script = ENDLESS.replace("300", str(layers))
+    script += "threading.Thread(target=work, daemon=True).start(); time.sleep(0.3)"
+    done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
+    assert (done.returncode, done.stderr) == (0, "")
+
+
 def test_the_package_is_typed_and_needs_no_torch():
     assert (importlib.resources.files("untwist") / "py.typed").is_file()
     assert untwist.__version__ == importlib.metadata.version("untwist")

@@ -1,7 +1,7 @@
 // Runs the cases in cases/*.cases. A case is a text graph under a line "## its title", with
 // comments that say how to optimise it and what must come out:
 //
-//   #: backend nhwc              a shipped backend; by default, onnx
+//   #: backend nhwc              a shipped backend; by default, onnx-fewest
 //   #: option left_weights = 0   a line of the backend's [options]
 //   #: rules compose cancel      only these of the standard rules
 //   #: objective bytes
@@ -69,7 +69,7 @@ struct Case {
     }
   }
 
-  std::string backend = "onnx";
+  std::string backend = "onnx-fewest";
   std::string backend_options;
   Options options;
   std::vector<std::pair<std::string, int>> expected;

@@ -212,7 +212,7 @@ TEST_CASE("each fate is told, and its steps replay") {
     h = Transpose(g, perm=[1,2,0])
     output a, b, c, e, h
   )")),
-               "onnx");
+               "onnx-fewest");
   using enum Fate;
   CHECK(replayed.fates == std::vector{stays, shared, reshape, gone, replaced, gone, gone});
   CHECK(replayed.steps.contains("compose"));
@@ -224,7 +224,7 @@ TEST_CASE("the chain crosses every op between two transposes") {
     x: f32[2,3,4]
     y = Transpose(Softmax(Relu(Transpose(x, perm=[0,2,1])), axis=1), perm=[0,2,1])
   )")),
-               "onnx");
+               "onnx-fewest");
   CHECK(replayed.steps["axes-down"] + replayed.steps["axes-up"] == 1);
   CHECK(replayed.steps["elementwise-down"] + replayed.steps["elementwise-up"] == 1);
 }
@@ -238,7 +238,7 @@ TEST_CASE("a step keeps apart two operands that are known to be equal") {
     b = Transpose(MatMul(x, Transpose(t)))
     c = Transpose(Concat(Transpose(Relu(x)), Relu(t), axis=0))
   )")),
-               "onnx");
+               "onnx-fewest");
   CHECK(replayed.steps.contains("flag-down"));
 }
 
@@ -246,7 +246,7 @@ TEST_CASE("every step for every transpose of random models replays") {
   Replayed replayed;
   for (std::uint64_t seed = 1; seed <= 60; ++seed) {
     CAPTURE(seed);
-    replayed.add(check::random_case(seed).model, seed % 2 == 0 ? "nhwc" : "onnx");
+    replayed.add(check::random_case(seed).model, seed % 2 == 0 ? "nhwc" : "onnx-fewest");
   }
   int total = 0;
   for (const auto& [rule, count] : replayed.steps) total += count;

@@ -7,14 +7,12 @@
 
 #include <algorithm>
 
-#include "engine/formats/text/text.hpp"
-#include "engine/tensor/inference/infer.hpp"
+#include "library/optimizer/check/shrink.hpp"
+#include "library/optimizer/check/trial.hpp"
 #include "library/optimizer/graph_optimizer.hpp"
 #include "library/optimizer/lower/graphs.hpp"
 #include "rules/language/standard.hpp"
 #include "tools/check/instances.hpp"
-#include "tools/check/shrink.hpp"
-#include "tools/check/trial.hpp"
 
 namespace untwist::check {
 namespace {
@@ -57,7 +55,7 @@ class Checker {
   explicit Checker(Request request) : request_(std::move(request)), files_(request_.files) {
     for (const EmbeddedFile& file : standard_rule_files()) files_.emplace_back(file);
     if (request_.backends.empty()) {
-      for (const char* name : {"onnx", "nhwc", "cadence"}) {
+      for (const char* name : {"onnx-fewest", "nhwc", "cadence"}) {
         request_.backends.push_back(Backend::load(name));
       }
     }
@@ -191,17 +189,9 @@ class Checker {
   }
 
   void refute(std::size_t rule, Case given, Setting setting) {
-    const auto refutes = [&](const Case& tried, const Setting& how) {
-      try {
-        const auto finding = run_trial(tried, how).finding;
-        return finding && finding->refutes && finding->rule == rule;
-      } catch (const InputError&) {
-        return false;
-      }
-    };
     const Backend& plain = request_.backends.front();
     for (const Setting& simpler : {alone(rule, plain), alone(rule, *setting.backend)}) {
-      if (!refutes(given, simpler)) continue;
+      if (!refutes(given, simpler, rule)) continue;
       setting = simpler;
       break;
     }
@@ -209,27 +199,19 @@ class Checker {
     std::string ignored;
     for (std::uint64_t k = 0; k < 3 * request_.trials; ++k) {
       auto other = instance(rule, k, ignored);
-      if (!other || intricacy(*other) >= intricacy(given) || !refutes(*other, alone(rule, plain)))
+      if (!other || intricacy(*other) >= intricacy(given) ||
+          !refutes(*other, alone(rule, plain), rule))
         continue;
       given = std::move(*other);
       setting = alone(rule, plain);
     }
-    Case small =
-        shrink(given, job_->table, [&](const Case& each) { return refutes(each, setting); });
-    const Finding finding = *run_trial(small, setting).finding;
-    Graph& graph = small.model.graph;
-    for (std::size_t k = 0; k < graph.inputs.size(); ++k) {
-      graph.values[graph.inputs[k]].fallback = small.inputs[k];
-    }
-    infer_types(small.model, job_->table);
+    const Counterexample small = shrink(std::move(given), setting, rule);
     Verdict& verdict = verdicts_[rule];
     verdict.status = Status::refuted;
-    verdict.reason = finding.reason;
+    verdict.reason = small.finding.reason;
     verdict.counterexample = fmt::format(
-        "# {}: rule '{}' is false on this graph{}.\n#   left:  {}\n#   right: {}\n#   {}\n{}",
-        verdict.place, verdict.rule,
-        setting.backend == &plain ? "" : ", lowered for " + setting.backend->name, finding.left,
-        finding.right, finding.reason, print_text_graph(small.model));
+        "# {}: rule '{}' is false on this graph{}.\n{}", verdict.place, verdict.rule,
+        setting.backend == &plain ? "" : ", lowered for " + setting.backend->name, small.text);
   }
 
   void conclude(std::size_t rule) {

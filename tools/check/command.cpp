@@ -41,17 +41,17 @@ int run_rules(const Arguments& arguments) {
 }  // namespace
 
 Command rules_check_command() {
-  return {
-      "rules check",
-      "Test rules by value, and find a counterexample to each that is false",
-      {{"FILE", "", "Rule files (default: the standard rules)", false, true},
-       {"--ops", "FILE", "Add rows to the op table", false, true},
-       {"--graph", "FILE", "Try this small graph too, such as a counterexample", false, true},
-       {"-b,--backend", "NAME|FILE", "Lower for this backend (default: onnx, nhwc and cadence)"},
-       {"-o,--output", "FILE", "Write the first counterexample as a text graph"},
-       {"--trials", "N", "In how many generated graphs each rule should apply (default: 100)"},
-       {"--seed", "N", "Make other graphs (default: 0)"}},
-      run_rules};
+  return {"rules check",
+          "Test rules by value, and find a counterexample to each that is false",
+          {{"FILE", "", "Rule files (default: the standard rules)", false, true},
+           {"--ops", "FILE", "Add rows to the op table", false, true},
+           {"--graph", "FILE", "Try this small graph too, such as a counterexample", false, true},
+           {"-b,--backend", "NAME|FILE",
+            "Lower for this backend (default: onnx-fewest, nhwc and cadence)"},
+           {"-o,--output", "FILE", "Write the first counterexample as a text graph"},
+           {"--trials", "N", "In how many generated graphs each rule should apply (default: 100)"},
+           {"--seed", "N", "Make other graphs (default: 0)"}},
+          run_rules};
 }
 
 }  // namespace untwist::cli

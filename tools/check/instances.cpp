@@ -16,21 +16,6 @@ namespace {
 using rewrite::kNoVariable;
 using rewrite::Pattern;
 
-TensorPtr draw(std::mt19937_64& random, std::uint64_t kind, const Ints& dims, DType dtype) {
-  struct Range {
-    int low, high;
-    double unit;
-  };
-  constexpr std::array<Range, kDataKinds> kRanges{
-      {{-200, 200, 0.01}, {-2, 2, 1}, {-90, 90, 0.1}, {10, 200, 0.01}}};
-  const Range range = dtype == DType::boolean ? Range{0, 1, 1} : kRanges[kind % kDataKinds];
-  std::vector<double> data(product_of(dims));
-  for (double& number : data) {
-    number = (range.low + static_cast<int>(random() % (range.high - range.low + 1))) * range.unit;
-  }
-  return make_tensor(dtype, dims, data);
-}
-
 class Instantiator : GraphMaker {
  public:
   Instantiator(const rules::TensorEGraph& tensors, std::uint64_t seed, const Ints& opsets)
@@ -147,7 +132,7 @@ class Instantiator : GraphMaker {
   std::vector<const Pattern*> choose_operands(const Pattern& pattern, const OpRow& row) {
     std::int64_t runs = std::ranges::count(pattern.children, Pattern::Form::Run, &Pattern::form);
     const std::int64_t fixed = std::ssize(pattern.children) - runs;
-    const rules::OperandCount count = rules::operand_count(row);
+    const OperandCount count = rules::tensor_operand_count(row);
     const std::int64_t least = std::max<std::int64_t>({1, count.least, fixed});
     std::int64_t spare = between(least, std::min<std::int64_t>(count.most, least + 2)) - fixed;
     std::vector<const Pattern*> wanted;
@@ -469,27 +454,6 @@ std::optional<Case> instantiate(const rewrite::Query& query, const rules::Tensor
     }
   }
   return {};
-}
-
-Case with_inputs(Model model, std::uint64_t seed) {
-  std::mt19937_64 random(seed);
-  std::vector<TensorPtr> inputs;
-  for (const ValueId input : model.graph.inputs) {
-    const Value& value = model.graph.values[input];
-    if (value.fallback && seed == 0) {
-      inputs.push_back(value.fallback);
-      continue;
-    }
-    require(value.type.shape && bit_width(value.type.dtype) > 0,
-            "no data can be made for input '" + value.name + "': declare its type and its shape");
-    Ints dims;
-    for (const Dim& size : *value.type.shape) {
-      dims.push_back(size.coefficient());
-      for (const Symbol symbol : size.symbols()) dims.back() *= 2 + (symbol + seed) % 3;
-    }
-    inputs.push_back(draw(random, seed, dims, value.type.dtype));
-  }
-  return {std::move(model), std::move(inputs)};
 }
 
 }  // namespace untwist::check

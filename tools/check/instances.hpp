@@ -15,11 +15,4 @@ namespace untwist::check {
 std::optional<Case> instantiate(const rewrite::Query& query, const rules::TensorEGraph& tensors,
                                 std::uint64_t seed, std::string& obstacle);
 
-/// Successive seeds give different kinds of data. Seed 0 takes an input's default, if it has one.
-/// Throws InputError for an input whose type or rank is unknown.
-Case with_inputs(Model model, std::uint64_t seed);
-
-/// The kinds of data: small fractions, whole numbers with ties and zeros, wide, and positive.
-inline constexpr int kDataKinds = 4;
-
 }  // namespace untwist::check

@@ -242,6 +242,13 @@ class Generator : GraphMaker {
   }
 
   Known quantised(const Known& x) {
+    if (chance(4)) {  // A transpose in a unit of its own.
+      const Known scale = constant(numbers({}, DType::f32, 0.05, 0.2));
+      const auto pair = [&](const Known& y) {
+        return op("DequantizeLinear", {op("QuantizeLinear", {y, scale}), scale});
+      };
+      return pair(op("Transpose", {pair(x)}, {{"perm", random_perm(x.rank())}}));
+    }
     const Known entered = requantise(x);
     return requantise(chance(2) ? convolve(entered)
                                 : op("Add", {entered, requantise(narrower(x))}));

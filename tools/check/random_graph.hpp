@@ -4,15 +4,9 @@
 #include <cstdint>
 #include <vector>
 
-#include "engine/tensor/graph.hpp"
+#include "library/optimizer/check/case.hpp"
 
 namespace untwist::check {
-
-struct Case {
-  Model model;
-  /// One for each graph input.
-  std::vector<TensorPtr> inputs;
-};
 
 /// The seed also picks the opset, whether some sizes are symbolic, and the kind of sizes: all
 /// equal, distinct primes, products of small factors, or with many 1s.

@@ -94,8 +94,9 @@ void describe(const Backend& backend) {
     fmt::print("  {}: {}\n    for {}{}\n", limit.name, summary(limit), spell(limit.ops),
                limit.except.names.empty() ? "" : " except " + spell(limit.except));
   }
-  fmt::print("\nOps\n  known: {}\n  uncrossable: {}\n  last_axis: {}\n\nOptions\n",
-             spell(backend.known), spell(backend.uncrossable), spell(backend.last_axis));
+  fmt::print("\nOps\n  known: {}\n  uncrossable: {}\n  last_axis: {}\n  by_rows: {}\n\nOptions\n",
+             spell(backend.known), spell(backend.uncrossable), spell(backend.last_axis),
+             spell(backend.by_rows));
   for (const auto& [name, value] : backend.options) fmt::print("  {} = {}\n", name, value);
 }
 
@@ -113,7 +114,7 @@ int run_backends(const Arguments& arguments) {
     describe(Backend::load(arguments.text("BACKEND")));
   } else {
     for (const std::string& name : shipped_backends()) {
-      fmt::print("{:<10} {}\n", name, Backend::load(name).description);
+      fmt::print("{:<12} {}\n", name, Backend::load(name).description);
     }
   }
   return kSuccess;

@@ -105,7 +105,7 @@ class ModelQuestion {
       constexpr std::array kFates{"stays", "shared", "reshape", "replaced", "gone"};
       text += fmt::format("{:4}  {:10}{:>10}  {:13} {}\n", k + 1,
                           kFates[static_cast<int>(explainer_.fate(transposes_[k]))],
-                          format_bytes(value_bytes(graph_, node.outputs[0])),
+                          format_bytes(byte_size(graph_.values[node.outputs[0]].type)),
                           list_label(graphs::transpose_order(graph_, node)),
                           value_label(graph_, node.outputs[0]));
     }

@@ -4,9 +4,9 @@
 #include <csignal>
 #include <map>
 
+#include "library/optimizer/check/terms.hpp"
 #include "library/optimizer/graph_optimizer.hpp"
 #include "tools/sandbox/line.hpp"
-#include "tools/view/terms.hpp"
 
 namespace untwist::sandbox {
 
@@ -58,7 +58,7 @@ class Workbench {
   rewrite::Runner& runner() { return runner_; }
   /// Null for a language of the user's.
   rules::TensorEGraph* tensors() { return tensors_; }
-  cli::TermPrinter& printer() { return printer_; }
+  TermPrinter& printer() { return printer_; }
   /// Whether the rules have nothing more to add.
   bool is_saturated() const { return saturated_; }
   std::vector<egraph::ClassId>& roots() { return roots_; }
@@ -82,7 +82,7 @@ class Workbench {
   rewrite::Runner& runner_;
   rules::TensorEGraph* tensors_ = nullptr;
   rewrite::Limits limits_;
-  cli::TermPrinter printer_;
+  TermPrinter printer_;
   std::map<std::string, egraph::ClassId> names_;
   /// The same, in the graph's order.
   std::vector<std::pair<std::string, egraph::ClassId>> ordered_names_;

@@ -71,7 +71,7 @@ class Drawer {
       if (node.is("Transpose") && node.input(0) != kNoValue && first != kNoValue) {
         box.kind = Box::Kind::transpose;
         box.perm = graphs::transpose_order(graph, node);
-        box.bytes = value_bytes(graph, node.inputs[0]);
+        box.bytes = byte_size(graph.values[node.inputs[0]].type);
         box.operand = graph.values[node.inputs[0]].name;
         transposes_[&graph].push_back(drawing_.boxes.size());
       }

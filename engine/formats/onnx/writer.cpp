@@ -101,6 +101,10 @@ TensorPtr as_doubles(const Tensor& tensor) {
   return exact ? make_tensor(DType::f64, tensor.dims, std::span(numbers)) : nullptr;
 }
 
+void put_name(std::string& node, std::string_view name) {
+  if (!name.empty()) put_bytes(node, NodeProto::name, name);
+}
+
 /// Writes the main graph or one function, with the bodies inside it.
 class Writer {
  public:
@@ -306,7 +310,7 @@ class Writer {
     Rope node;
     put_unless_empty(node.text(), NodeProto::input, input);
     put_bytes(node.text(), NodeProto::output, output);
-    put_bytes(node.text(), NodeProto::name, namer_.new_node(op));
+    put_name(node.text(), namer_.new_node(op));
     put_bytes(node.text(), NodeProto::op_type, op);
     if (attribute) put_message(node, NodeProto::attribute, write_attribute(*attribute, data_));
     level.put_node(node);
@@ -322,7 +326,7 @@ class Writer {
     text.reserve(256);
     for (const ValueId id : node.inputs) put_bytes(text, NodeProto::input, name(id));
     for (const ValueId id : node.outputs) put_bytes(text, NodeProto::output, name(id));
-    put_bytes(text, NodeProto::name, namer_.name_node(node));
+    put_name(text, namer_.name_node(node));
     put_bytes(text, NodeProto::op_type, node.op);
     for (const Attribute& attribute : node.attributes) {
       put_message(out, NodeProto::attribute, write_attribute(attribute, data_));

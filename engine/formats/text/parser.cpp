@@ -12,7 +12,7 @@
 #include "engine/formats/text/attribute.hpp"
 #include "engine/formats/text/text.hpp"
 #include "engine/formats/text/type.hpp"
-#include "engine/tensor/standard_names.hpp"
+#include "engine/tensor/schemas.hpp"
 
 namespace untwist {
 namespace text {

@@ -31,13 +31,6 @@ bool only_moves(const Site& site) {
          kind == gather || site.node.op == "Slice";
 }
 
-/// Whether every runtime gives the same floats.
-bool rounds_exactly(const Site& site) {
-  return only_moves(site) || site.row.kind == OpKind::view ||
-         is_one_of(site.node, {"Add", "Sub", "Mul", "Div", "Neg", "Abs", "Floor", "Ceil", "Round",
-                               "Min", "Max", "Cast", "CastLike", "Where", "ConstantOfShape"});
-}
-
 class Follower {
  public:
   Follower(const Site& site, const std::vector<Opset>& opsets, const OpTable& table)
@@ -82,23 +75,22 @@ class Follower {
 
   /// The node's results; none if they do not have the shapes that were inferred.
   std::vector<TensorPtr> run(std::span<const TensorPtr> operands) const {
-    auto tensors = evaluate(node_, operands, opsets_, table_);
-    for (std::size_t k = 0; k < node_.outputs.size(); ++k) {
+    auto tensors = untwist::fold(node_, operands, opsets_, table_);
+    for (std::size_t k = 0; k < tensors.size(); ++k) {
       if (tensors[k]->dims != static_ints(*result(k).type.shape)) return {};
     }
     return tensors;
   }
 
   void fold() const {
-    if (!can_evaluate(node_, opsets_, table_)) return;
-    const Value& first = result(0);
-    bool has_floats = is_float(first.type.dtype);
-    if (has_floats && *small_count(first.type.shape) > kMaxFloats) return;
+    const TensorType& type = result(0).type;
+    if (is_float(type.dtype) && *small_count(type.shape) > kMaxFloats) return;
+    std::vector<DType> types{type.dtype};
     std::vector<TensorPtr> operands(node_.inputs.size());
     for (std::size_t k = 0; k < operands.size(); ++k) {
-      if (site_.has(k) && is_float(site_.operand(k).type.dtype)) has_floats = true;
+      if (site_.has(k)) types.push_back(site_.operand(k).type.dtype);
     }
-    if (has_floats && !rounds_exactly(site_)) return;
+    if (!may_fold(node_, types, true)) return;
     for (std::size_t k = 0; k < operands.size(); ++k) operands[k] = site_.data(k);
     const auto tensors = run(operands);
     for (std::size_t k = 0; k < tensors.size(); ++k) {
@@ -259,7 +251,7 @@ void infer_elements(const Site& site, const std::vector<Opset>& opsets, const Op
   try {
     Follower(site, opsets, table).follow();
   } catch (const InputError&) {
-    // An overflow, or a division by 0: what a runtime makes of that is its own affair.
+    // An overflow in sizes: what a runtime makes of that is its own affair.
     for (const ValueId output : site.node.outputs) site.graph.values[output].elements.reset();
   }
 }

@@ -188,6 +188,12 @@ Dim window_count(const Site& site, const Dim& size, const Window& window) {
       (!window.ceil_mode || size.coefficient() + window.slack() < window.stride)) {
     return kUnknown;
   }
+  // To pad a pool, ONNX Runtime goes by its kernel alone, and the standard by its dilation too.
+  // They also round apart where windows leave gaps.
+  if (site.row.kind == OpKind::pool && window.padding != Window::Padding::given &&
+      (window.reach() != window.kernel || (window.ceil_mode && window.stride > window.kernel))) {
+    return kUnknown;
+  }
   return site.sizes.as_size(site.sizes.floor_divide(size, window.slack(), window.stride));
 }
 
@@ -285,6 +291,8 @@ void infer_conv(const Site& site) {
   site.sizes.unify(shape[1], transposed ? weights[0] : grouped);
   shape[1] = transposed ? grouped : weights[0];
 
+  // ONNX's own inference gives such a result another rank than runtimes do.
+  if (transposed && crops_its_input(site.node, shape)) return;
   const auto kernel = given != nullptr ? *given : static_ints(std::span(weights).subspan(2));
   const auto windows = kernel ? read_windows(site.node, *kernel) : std::vector<Window>{};
   const auto* wanted = transposed ? site.node.get<Ints>("output_shape") : nullptr;

@@ -16,6 +16,10 @@ bool has_symbol(const Shape& shape, Symbol symbol) {
       shape, [&](const Dim& dim) { return std::ranges::count(dim.symbols(), symbol) != 0; });
 }
 
+bool is_foreign(const Shape& data, const Dim& size) {
+  return !std::ranges::all_of(size.symbols(), [&](Symbol s) { return has_symbol(data, s); });
+}
+
 /// The size that entry `k` of a Reshape's target stands for; kUnknown for -1.
 Dim reshaped_size(const Site& site, const Shape* data, const Elements& target, std::size_t k) {
   const Dim& entry = target[k];
@@ -30,8 +34,16 @@ Dim reshaped_size(const Site& site, const Shape* data, const Elements& target, s
     return (*data)[k];
   }
   // A symbolic entry copies a size too if it turns out to be 0. Where its symbols are the data's
-  // own, the data is then empty, and that case is set aside.
-  const auto is_own = [&](Symbol symbol) { return has_symbol(*data, symbol); };
+  // own, the data is then empty. Unless another entry stays 0, the node then fails, or it has a -1
+  // and its author cannot have meant the shape that it gives. Those cases are set aside.
+  const auto is_own = [&](Symbol symbol) {
+    const auto keeps_zero = [&](std::size_t axis) {
+      return axis < data->size() && has_symbol({(*data)[axis]}, symbol) &&
+             (target[axis] == 0 || has_symbol({target[axis]}, symbol));
+    };
+    return has_symbol(*data, symbol) &&
+           (keeps_zero(k) || std::ranges::none_of(count_up(0, std::ssize(target)), keeps_zero));
+  };
   if (k >= data->size() || std::ranges::all_of(entry.symbols(), is_own)) return entry;
   return site.sizes.derived("unless_zero", {entry, (*data)[k]});
 }
@@ -39,11 +51,9 @@ Dim reshaped_size(const Site& site, const Shape* data, const Elements& target, s
 /// Where one size of a Reshape's result is not told in the data's symbols, the count of elements
 /// tells it so, and the Reshape is then seen to be a view. Empty data is set aside here too.
 void restate_foreign_size(Sizes& sizes, const Shape& data, Shape& shape) {
-  const auto is_foreign = [&](const Dim& size) {
-    return !std::ranges::all_of(size.symbols(), [&](Symbol s) { return has_symbol(data, s); });
-  };
-  if (std::ranges::count_if(shape, is_foreign) != 1) return;
-  Dim& size = *std::ranges::find_if(shape, is_foreign);
+  const auto foreign = [&](const Dim& size) { return is_foreign(data, size); };
+  if (std::ranges::count_if(shape, foreign) != 1) return;
+  Dim& size = *std::ranges::find_if(shape, foreign);
   const Dim given = std::exchange(size, 1);
   const Dim rest = sizes.product(shape);
   size = rest == 0 ? given : sizes.product(data).over(rest).value_or(given);
@@ -103,7 +113,10 @@ void infer_reshape(const Site& site) {
       const Dim made = site.sizes.product(shape);
       require(count == made || !count.is_static() || !made.is_static(),
               "the shape has another number of elements than the data");
-      restate_foreign_size(site.sizes, *data, shape);
+      if (std::ranges::any_of(*target,
+                              [&](const Dim& entry) { return is_foreign(*data, entry); })) {
+        restate_foreign_size(site.sizes, *data, shape);
+      }
     }
   }
   site.set(0, std::move(shape));

@@ -6,7 +6,7 @@
 
 #include "engine/support/error.hpp"
 #include "engine/tensor/inference/infer.hpp"
-#include "engine/tensor/standard_names.hpp"
+#include "engine/tensor/schemas.hpp"
 
 namespace untwist {
 namespace inference {
@@ -41,9 +41,8 @@ bool overflows(const TensorType& type) {
 /// The rules go by an op's kind, and would carry along an operand that the op does not have.
 void check_operand_count(const Node& node, const std::vector<Opset>& opsets) {
   if (!node.domain.empty()) return;
-  std::size_t count = node.inputs.size();
-  while (count > 0 && node.inputs[count - 1] == kNoValue) --count;
-  const std::size_t most = most_operands(node.op, opset_version(opsets, ""));
+  const std::int64_t count = given_operands(node);
+  const std::int64_t most = operand_count(node.op, opset_version(opsets, "")).most;
   if (count <= most) return;
   throw InputError("it has " + std::to_string(count) + " operands, and the op takes at most " +
                    std::to_string(most));

@@ -17,6 +17,14 @@ bool can_evaluate(const Node& node, const std::vector<Opset>& opsets, const OpTa
 std::vector<TensorPtr> evaluate(const Node& node, std::span<const TensorPtr> operands,
                                 const std::vector<Opset>& opsets, const OpTable& table);
 
+/// Whether every runtime computes this op alike, on operands and results of these types. Unless
+/// `to_the_bit`, they may differ in the order in which they add up a product.
+bool may_fold(const Node& node, std::span<const DType> types, bool to_the_bit);
+/// As evaluate(), for a node that may_fold(). Gives no results if that fails, or if runtimes may
+/// differ on these numbers.
+std::vector<TensorPtr> fold(const Node& node, std::span<const TensorPtr> operands,
+                            const std::vector<Opset>& opsets, const OpTable& table);
+
 /// Runs a model on one tensor for each graph input; null takes the input's default.
 std::vector<TensorPtr> run(const Model& model, std::span<const TensorPtr> inputs,
                            const OpTable& table);

@@ -5,7 +5,7 @@
 #include <map>
 #include <optional>
 
-#include "backends/cost/legality.hpp"
+#include "backends/cost/limits.hpp"
 #include "engine/support/error.hpp"
 #include "library/optimizer/calls/calls.hpp"
 #include "library/optimizer/lower/graphs.hpp"

@@ -1,4 +1,8 @@
 // From a choice of e-nodes back to a tensor graph.
+//
+// The e-graph has forgotten how the input spelt things: twins are one node, and a Reshape has lost
+// the arithmetic that gave it its shape. Fusers match on that spelling. So wherever the choice is
+// the input's own, the input's own nodes are written, with their names and in their sequence.
 #pragma once
 
 #include "rules/language/import.hpp"
@@ -8,17 +12,22 @@ namespace untwist::rules {
 /// By canonical ClassId: the chosen node, or kNoNode for a class that is not needed.
 using Choice = std::vector<NodeId>;
 
-struct EmitOptions {
-  std::size_t max_permute_rank = 8;
-  /// If not empty, the graph's outputs are these classes, not those of the original.
-  std::vector<ClassId> outputs;
-  /// For permuting large weights.
-  unsigned threads = 1;
+/// What becomes of a node of the input.
+enum class Fate : std::uint8_t {
+  stays,     ///< It was chosen.
+  may_stay,  ///< It was not, but it does no harm: it stays if the nodes that it reads do.
+  goes,
+};
+
+struct Selected {
+  Choice choice;
+  /// By node of the input.
+  std::vector<Fate> fates;
 };
 
 /// The graph of the chosen nodes, with the interface of `original`, from which `imported` came.
-/// What has not changed keeps its names and its other fields. Throws UnreadableSize.
+/// Throws UnreadableSize.
 Graph emit_graph(const TensorEGraph& tensors, const Graph& original, const Imported& imported,
-                 const Choice& choice, const EmitOptions& options = {});
+                 const Selected& selected, std::size_t max_permute_rank);
 
 }  // namespace untwist::rules

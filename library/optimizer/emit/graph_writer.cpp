@@ -1,30 +1,16 @@
 #include "library/optimizer/emit/graph_writer.hpp"
 
 #include <algorithm>
+#include <utility>
+
+#include "engine/tensor/attributes.hpp"
+#include "engine/tensor/movement.hpp"
 
 namespace untwist::rules {
 namespace {
 
-using Ints = std::vector<std::int64_t>;
-
 TensorType list_type(std::size_t length) {
   return {DType::i64, Shape{static_cast<std::int64_t>(length)}};
-}
-
-/// The axes of `longer` that `shorter` lacks, if they all have size 1 and the rest agree.
-std::optional<Ints> extra_units(const Shape& longer, const Shape& shorter) {
-  Ints axes;
-  std::size_t next = 0;
-  for (std::int64_t axis = 0; axis < std::ssize(longer); ++axis) {
-    if (next < shorter.size() && longer[axis] == shorter[next]) {
-      ++next;
-    } else if (longer[axis] == 1) {
-      axes.push_back(axis);
-    } else {
-      return {};
-    }
-  }
-  return next == shorter.size() && !axes.empty() ? std::optional(axes) : std::nullopt;
 }
 
 }  // namespace
@@ -34,6 +20,7 @@ void GraphWriter::note(ValueId value) {
   for (std::int64_t axis = 0; shape && axis < std::ssize(*shape); ++axis) {
     const Dim& size = (*shape)[axis];
     if (size.is_static() || size.symbols().size() != 1) continue;
+    if (!may_write(table_, "Reshape", graph_.values[value].type.dtype, opset_)) return;
     places_.try_emplace(size.symbols().front(), Place{value, axis, size.coefficient()});
   }
 }
@@ -41,6 +28,9 @@ void GraphWriter::note(ValueId value) {
 void GraphWriter::append(Node node) {
   for (const ValueId output : node.outputs) {
     if (output != kNoValue) note(output);
+  }
+  if (node.is("DequantizeLinear") && given_operands(node) == 2 && !node.outputs.empty()) {
+    without_zero_point_[node.outputs[0]] = graph_.nodes.size();
   }
   graph_.nodes.push_back(std::move(node));
 }
@@ -105,41 +95,51 @@ ValueId GraphWriter::sizes(const LiftedOperand& list) {
   return apply("Cast", {value}, list.type(), {{"to", static_cast<std::int64_t>(list.dtype)}});
 }
 
-bool GraphWriter::change_units(ValueId operand, const Shape& from, const Shape& to,
-                               ValueId result) {
-  const bool grows = to.size() > from.size();
-  const auto axes = grows ? extra_units(to, from) : extra_units(from, to);
-  if (!axes) return false;
-  Node node{.op = grows ? "Unsqueeze" : "Squeeze", .inputs = {operand}, .outputs = {result}};
+void GraphWriter::change_units(const char* op, ValueId operand, const Ints& axes, ValueId result) {
+  Node node{.op = op, .inputs = {operand}, .outputs = {result}};
   if (opset_ >= 13) {
-    node.inputs.push_back(ints(*axes));
+    node.inputs.push_back(ints(axes));
   } else {
-    node.set("axes", *axes);
+    node.set("axes", axes);
   }
   append(std::move(node));
-  return true;
 }
 
 void GraphWriter::reshape(ValueId operand, const Shape& from, const Shape& to, ValueId result) {
-  Node node{.op = "Reshape", .inputs = {operand}, .outputs = {result}};
-  // A symbolic size is 0, "as in the operand", where it is; or else -1, "whatever is left".
-  Ints target;
-  for (std::size_t axis = 0; axis < to.size(); ++axis) {
-    const bool kept = axis < from.size() && from[axis] == to[axis];
-    target.push_back(to[axis].is_static() ? to[axis].coefficient() : kept ? 0 : -1);
+  using enum ReshapeSpelling::Form;
+  const auto spelling = spell_reshape(from, to, opset_);
+  if (!spelling) throw InternalError("a reshape was chosen that cannot be written");
+  if (spelling->form != units) {
+    Node node{.op = "Reshape", .inputs = {operand}, .outputs = {result}};
+    node.inputs.push_back(spelling->form == constant ? ints(spelling->target) : compute(to));
+    if (spelling->form == computed && opset_ >= kAllowZeroSince) {
+      node.set("allowzero", std::int64_t{1});
+    }
+    return append(std::move(node));
   }
-  const auto unknown = std::ranges::count(target, -1);
-  // Beside a size that may be 0, "whatever is left" has no answer.
-  const bool risky = unknown == 1 && std::ranges::count(target, 0) > 0;
-  const bool has_allowzero = opset_ >= 14;
-  if ((unknown > 1 || risky) && change_units(operand, from, to, result)) return;
-  if (unknown > 1 || (risky && has_allowzero)) {
-    node.inputs.push_back(compute(to));
-    if (has_allowzero) node.set("allowzero", std::int64_t{1});
-  } else {
-    node.inputs.push_back(ints(target));
+  if (spelling->unsqueezed.empty()) {
+    return change_units("Squeeze", operand, spelling->squeezed, result);
   }
-  append(std::move(node));
+  if (!spelling->squeezed.empty()) {
+    Shape bare = from;
+    std::erase(bare, Dim(1));
+    const ValueId squeezed = graph_.add_value({{}, {graph_.values[operand].type.dtype, bare}});
+    change_units("Squeeze", std::exchange(operand, squeezed), spelling->squeezed, squeezed);
+  }
+  change_units("Unsqueeze", operand, spelling->unsqueezed, result);
+}
+
+void GraphWriter::state_zero_point(ValueId dequantised) {
+  const auto found = without_zero_point_.find(dequantised);
+  if (found == without_zero_point_.end()) return;
+  std::vector<ValueId>& inputs = graph_.nodes[found->second].inputs;
+  without_zero_point_.erase(found);
+  const DType dtype = graph_.values[inputs[0]].type.dtype;
+  const auto& scales = graph_.values[inputs[1]].type.shape;
+  if (!is_integer(dtype) || dtype == DType::u8 || !scales || !is_static(*scales)) return;
+  const Ints zeros(element_count(*scales)->coefficient());
+  inputs.resize(2);
+  inputs.push_back(graph_.add_constant(make_integers(dtype, static_sizes(*scales), zeros)));
 }
 
 }  // namespace untwist::rules

@@ -17,7 +17,8 @@ struct UnreadableSize : InternalError {
 
 class GraphWriter {
  public:
-  GraphWriter(Graph& graph, std::int64_t opset) : graph_(graph), opset_(opset) {}
+  GraphWriter(Graph& graph, const OpTable& table, std::int64_t opset)
+      : graph_(graph), table_(table), opset_(opset) {}
 
   /// Makes the sizes of a value's axes available to the nodes that follow.
   void note(ValueId value);
@@ -26,8 +27,11 @@ class GraphWriter {
 
   /// A tensor of these numbers. Throws UnreadableSize.
   ValueId sizes(const LiftedOperand& list);
-  /// Writes `result` as `operand` in another shape. Right also when a symbol turns out to be 0.
+  /// Writes `result` as `operand` in another shape. spell_reshape() must have an answer.
   void reshape(ValueId operand, const Shape& from, const Shape& to, ValueId result);
+  /// Gives the DequantizeLinear that wrote this value, if there is one, the zero point that it left
+  /// out. To move a Transpose past one without, ONNX Runtime requantises as if the type were u8.
+  void state_zero_point(ValueId dequantised);
 
  private:
   struct Place {
@@ -43,11 +47,15 @@ class GraphWriter {
   ValueId read_axes(ValueId value, const std::vector<std::int64_t>& axes);
   ValueId read_size(const Dim& size);
   ValueId compute(const Shape& list);
-  bool change_units(ValueId operand, const Shape& from, const Shape& to, ValueId result);
+  void change_units(const char* op, ValueId operand, const std::vector<std::int64_t>& axes,
+                    ValueId result);
 
   Graph& graph_;
+  const OpTable& table_;
   std::int64_t opset_;
   std::map<Symbol, Place> places_;
+  /// The index of each DequantizeLinear that has no zero point, by its result.
+  std::map<ValueId, std::size_t> without_zero_point_;
   // What has been written already.
   std::map<std::vector<std::int64_t>, ValueId> constants_;
   std::map<ValueId, ValueId> shapes_;

@@ -3,8 +3,9 @@
 #include <algorithm>
 #include <optional>
 
-#include "backends/cost/legality.hpp"
+#include "backends/cost/limits.hpp"
 #include "library/optimizer/lower/graphs.hpp"
+#include "library/optimizer/lower/plain_forms.hpp"
 
 namespace untwist {
 namespace {
@@ -244,7 +245,7 @@ std::vector<LayoutChoice> LayoutChooser::layouts(const Node& node) const {
   std::vector<LayoutChoice> legal;
   std::vector<LayoutChoice> illegal;
   for (const LayoutRule& rule : backend_.layouts) {
-    if (!rule.ops.contains(node.domain, node.op)) continue;
+    if (!rule.ops.contains(node.domain, node.op) || !is_plain(graph_, node)) continue;
     const OpRow* row = table_.find(node, opsets_);
     const std::int64_t rank = layout_rank(graph_, node, row);
     if (!applies(rule, graph_, node, row, rank)) continue;

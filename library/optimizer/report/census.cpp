@@ -102,11 +102,6 @@ class ConflictFinder {
   std::vector<bool> is_output_;
 };
 
-bool is_transpose(const Node& node) {
-  return node.is("Transpose") && node.input(0) != kNoValue && node.outputs.size() == 1 &&
-         node.outputs[0] != kNoValue;
-}
-
 /// Calls `visit` for each node of a graph and of its bodies.
 template <class Visit>
 void for_each_node(const Graph& root, Visit visit) {
@@ -121,19 +116,6 @@ void for_each_node(const Graph& root, Visit visit) {
 }
 
 }  // namespace
-
-double value_bytes(const Graph& graph, ValueId value) {
-  const TensorType& type = graph.values[value].type;
-  return type.shape ? rules::byte_size(type.dtype, *type.shape) : 0;
-}
-
-Tally count_transposes(const Graph& root) {
-  Tally tally;
-  for_each_node(root, [&](const Graph& graph, const Node& node) {
-    if (is_transpose(node)) tally += {1, value_bytes(graph, node.inputs[0])};
-  });
-  return tally;
-}
 
 std::vector<std::int64_t> count_calls(const Model& model) {
   const std::size_t count = model.functions.size();
@@ -181,7 +163,7 @@ std::vector<Remaining> find_conflicts(const Model& model, const OpTable& table,
       if (!is_transpose(node)) continue;
       const Value& operand = graph->values[node.inputs[0]];
       found.push_back({operand.name, rules::to_string(operand.type, model.symbols),
-                       graphs::transpose_order(*graph, node), value_bytes(*graph, node.inputs[0]),
+                       graphs::transpose_order(*graph, node), byte_size(operand.type),
                        finder.fixer(node, false), finder.fixer(node, true)});
     }
   }

@@ -8,12 +8,6 @@
 
 namespace untwist {
 
-/// 0 if the value's rank is unknown.
-double value_bytes(const Graph& graph, ValueId value);
-
-/// Of a graph and its bodies.
-Tally count_transposes(const Graph& graph);
-
 /// For each of the model's functions, how many times a run through every node calls it.
 std::vector<std::int64_t> count_calls(const Model& model);
 

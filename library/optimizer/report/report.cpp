@@ -52,6 +52,7 @@ std::string to_json(const Report& report) {
        {{"nodes", report.nodes}, {"classes", report.classes}, {"iterations", report.iterations}}},
       {"boundaries", Json::array()},
       {"host_nodes", report.host_nodes},
+      {"on_trust", report.on_trust},
       {"remaining", Json::array()},
       {"rules", Json::array()},
   };
@@ -91,6 +92,7 @@ std::string summary(const Report& report) {
     text += fmt::format("on the host  {} nodes, such as {}\n", report.host_nodes.size(),
                         report.host_nodes.front());
   }
+  for (const std::string& line : report.on_trust) text += fmt::format("on trust     {}\n", line);
   return text + fmt::format("time         {:.1f} ms\n", report.seconds * 1000);
 }
 

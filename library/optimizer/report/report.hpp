@@ -5,22 +5,10 @@
 #include <string>
 #include <vector>
 
+#include "engine/tensor/tally.hpp"
 #include "library/optimizer/options.hpp"
 
 namespace untwist {
-
-/// Transposes in bodies count once, and those in functions once for each call.
-struct Tally {
-  std::int64_t transposes = 0;
-  /// Each symbolic size counts as 32.
-  double bytes = 0;
-
-  Tally& operator+=(const Tally& other) {
-    transposes += other.transposes;
-    bytes += other.bytes;
-    return *this;
-  }
-};
 
 /// A transpose that is left, and the two ops whose demands conflict at it.
 struct Remaining {
@@ -73,6 +61,8 @@ struct Report {
   std::vector<BoundaryReport> boundaries;
   /// A line for each node that the backend leaves to the host.
   std::vector<std::string> host_nodes;
+  /// A line for each of the caller's own rules and rows that could not be checked by value.
+  std::vector<std::string> on_trust;
 };
 
 std::string to_json(const Report& report);

@@ -1,9 +1,8 @@
 #include "library/optimizer/select/selection.hpp"
 
 #include <algorithm>
-#include <numeric>
 
-#include "engine/egraph/hash_index.hpp"
+#include "library/optimizer/select/units.hpp"
 
 namespace untwist {
 namespace {
@@ -23,62 +22,69 @@ extract::Cost amount(CostLevel level) {
 }  // namespace
 
 Selection::Selection(const rules::TensorEGraph& tensors, const Graph& original,
-                     const rules::Imported& imported, CostModel& costs,
+                     const rules::Imported& imported, const Backend& backend, CostModel costs,
                      std::span<const Boundary> free)
     : tensors_(tensors),
       graph_(tensors.graph()),
       original_(original),
       imported_(imported),
+      backend_(backend),
+      costs_(std::move(costs)),
       free_(free.begin(), free.end()),
-      families_(graph_.class_id_count()),
-      first_group_(families_.size(), kNone),
-      leaves_(families_.size(), kNoNode),
-      is_read_directly_(families_.size()) {
-  problem_.class_count = static_cast<std::uint32_t>(families_.size());
+      orbits_(tensors, imported, problem_.capacities),
+      leaves_(graph_.class_id_count(), kNoNode),
+      readers_(leaves_.size()),
+      is_captured_(leaves_.size()),
+      max_copied_bytes_(static_cast<double>(backend.option("max_copied_bytes"))),
+      is_read_directly_(leaves_.size()) {
+  problem_.class_count = static_cast<std::uint32_t>(leaves_.size());
   problem_.incumbent.assign(problem_.class_count, kNone);
   problem_.nodes.reserve(graph_.node_count());
-  find_families();
-  count_copies();
-  find_units();
+  find_leaves();
+  add_units(backend.option("tight_units") != 0);
   // The oldest node of each class is the input's, and those never form a cycle: the incumbent.
   for (const NodeId node : graph_.nodes()) {
-    if (is_idle(node) || is_superseded(node) || rereads_sizes(node)) continue;
-    if (const auto cost = costs.cost(node)) add_node(node, *cost);
+    if (!orbits_.is_idle(node) && !is_superseded(node) && !rereads_sizes(node)) add_node(node);
   }
-  for (const ClassId root : imported.roots) problem_.roots.push_back(index(graph_.find(root)));
+  for (const ClassId root : imported.roots) {
+    const std::size_t k = problem_.roots.size();
+    const bool direct = free_.empty() && k < original.outputs.size() &&
+                        direct_outputs_.contains(original.outputs[k]);
+    const std::uint32_t eclass = index(graph_.find(root));
+    problem_.roots.push_back(direct ? direct_twin(eclass) : eclass);
+  }
   for (std::size_t k = 0; k < free_.size(); ++k) {
     free_[k].side == Side::input ? free_input(k) : free_output(k);
   }
 }
 
-std::uint32_t Selection::family(ClassId id) {
-  std::uint32_t at = index(graph_.find(id));
-  while (families_[at] != at) at = families_[at] = families_[families_[at]];
-  return at;
-}
-
-bool Selection::is_conversion(NodeId node) const {
-  return graph_.op(node) == tensors_.ops().permute ||
-         graph_.op(node) == tensors_.ops().permute_each;
-}
-
-bool Selection::is_idle(NodeId node) const {
-  return std::ranges::count(graph_.children(node), graph_.class_of(node)) > 0;
-}
-
-void Selection::find_families() {
-  std::iota(families_.begin(), families_.end(), 0);
+void Selection::find_leaves() {
+  for (std::uint32_t k = 0; k < imported_.nodes.size(); ++k) {
+    const NodeId node = imported_.nodes[k];
+    if (orbits_.is_movement(node) || imported_.source(node) != k) continue;
+    for (const ClassId operand : graph_.children(node)) ++readers_[orbits_.of(operand)];
+  }
+  for (const ValueId output : original_.outputs) ++readers_[orbits_.of(imported_.classes[output])];
+  for (const ValueId capture : original_.captures) {
+    is_captured_[orbits_.of(imported_.classes[capture])] = true;
+  }
   for (const NodeId node : graph_.nodes()) {
     const rules::OpId op = graph_.op(node);
     NodeId& leaf = leaves_[index(graph_.class_of(node))];
-    if (is_conversion(node)) {
-      const std::uint32_t own = family(graph_.class_of(node));
-      const std::uint32_t other = family(graph_.children(node)[0]);
-      families_[std::max(own, other)] = std::min(own, other);
-    } else if (op == tensors_.ops().value || (op == tensors_.ops().evaluated && leaf == kNoNode)) {
+    if (op == tensors_.ops().value ||
+        (op == tensors_.ops().evaluated && leaf == kNoNode && !is_stored_once(node))) {
       leaf = node;
     }
   }
+}
+
+/// Whether the node gives a constant that has several readers and is too large to store twice.
+/// Those who want it in another order then pay for a Transpose, which the runtime folds.
+bool Selection::is_stored_once(NodeId node) const {
+  const ClassId own = graph_.class_of(node);
+  return max_copied_bytes_ > 0 && tensors_.facts(own).constancy == rules::Constancy::stored &&
+         (readers_[orbits_.of(own)] > 1 || is_captured_[orbits_.of(own)]) &&
+         byte_size(tensors_.type(own)) > max_copied_bytes_;
 }
 
 /// Whether a permute of a constant is of no use beside the data. A reshape that the input has
@@ -97,7 +103,13 @@ bool Selection::is_superseded(NodeId node) const {
       source != rules::Imported::kNone && !original_.nodes[source].is("Transpose");
   const bool stays = reshapes && (was_view || facts.constancy != rules::Constancy::stored);
   if (stays) return node == leaf;
-  return node != leaf && (is_conversion(node) || facts.constancy == rules::Constancy::stored);
+  return node != leaf && (orbits_.is_movement(node) || facts.constancy == rules::Constancy::stored);
+}
+
+/// Whether the node stands for its operand, and is not written.
+bool Selection::is_identity(NodeId node) const {
+  const OpRow* row = tensors_.row_of(graph_.op(node));
+  return row != nullptr && row->is_like("Identity");
 }
 
 /// Whether a Shape gives what an earlier one does. Were it a choice, all tensors of one shape would
@@ -114,73 +126,36 @@ bool Selection::rereads_sizes(NodeId node) const {
   return false;
 }
 
-std::uint32_t Selection::group_of(NodeId node, bool imported) {
-  const std::uint32_t own = family(graph_.class_of(node));
-  const std::uint64_t key = egraph::pack(own, index(graph_.op(tensors_.origin(node))));
-  if (const auto found = groups_.find(key); found != groups_.end()) return found->second;
-  // A kind of op that a rule has brought in takes the place of the input's.
-  if (!imported && first_group_[own] != kNone) return first_group_[own];
-  const auto group = static_cast<std::uint32_t>(problem_.capacities.size());
-  problem_.capacities.push_back(imported ? 0 : 1);
-  if (first_group_[own] == kNone) first_group_[own] = group;
-  return groups_[key] = group;
-}
-
-void Selection::count_copies() {
-  for (const auto* nodes : {&imported_.nodes, &imported_.results}) {
-    for (const NodeId node : *nodes) {
-      if (!is_conversion(node) && !is_idle(graph_.live(node))) {
-        ++problem_.capacities[group_of(node, true)];
-      }
-    }
-  }
-}
-
-void Selection::find_units() {
-  const auto is = [](const Node& node, std::string_view op) { return node.op == op; };
-  if (std::ranges::none_of(original_.nodes,
-                           [&](auto& node) { return is(node, "QuantizeLinear"); })) {
-    return;
-  }
-  std::vector<const Node*> producers(original_.values.size(), nullptr);
-  for (const Node& node : original_.nodes) {
-    for (const ValueId output : node.outputs) {
-      if (output != kNoValue) producers[output] = &node;
-    }
-  }
-  // Lowering has put Transposes around an op with a layout.
-  const auto producer = [&](ValueId value, bool through_transposes) {
-    const Node* node = value == kNoValue ? nullptr : producers[value];
-    while (through_transposes && node != nullptr && node->is("Transpose") &&
-           node->input(0) != kNoValue) {
-      node = producers[node->inputs[0]];
-    }
-    return node;
+void Selection::add_units(bool tight) {
+  const rules::Dialect& dialect = tensors_.dialect();
+  const Units units = find_units(original_, dialect.table, dialect.opsets, tight);
+  const auto enode = [&](const Node* node) {
+    return graph_.live(imported_.nodes[node - original_.nodes.data()]);
   };
-  const auto enode = [&](const Node& node) {
-    return imported_.nodes[&node - original_.nodes.data()];
-  };
-  const auto mark = [&](const Node& reader, ValueId value) {
-    const std::uint32_t read = family(imported_.classes[value]);
+  for (const Node* transpose : units.fused_transposes) fused_.insert(enode(transpose));
+  std::set<const Node*> direct_movements;
+  for (const auto [reader, value] : units.edges) {
+    if (imported_.classes[value] == egraph::kNoClass) continue;
+    const std::uint32_t read = orbits_.of(imported_.classes[value]);
+    if (reader == nullptr) {
+      direct_outputs_.insert(value);
+    } else if (orbits_.is_movement(enode(reader))) {
+      direct_movements.insert(reader);
+      moved_directly_.insert(read);
+    } else if (orbits_.computes(enode(reader)) && !orbits_.is_idle(enode(reader))) {
+      direct_reads_.emplace(orbits_.group_of(enode(reader)), read);
+    } else {
+      continue;
+    }
     is_read_directly_[read] = true;
-    direct_reads_.emplace(group_of(enode(reader), false), read);
-  };
-  for (const Node& quantize : original_.nodes) {
-    const Node* op = is(quantize, "QuantizeLinear") ? producer(quantize.input(0), true) : nullptr;
-    if (op == nullptr || is_conversion(enode(*op)) || is_idle(graph_.live(enode(*op)))) continue;
-    const bool lowered = !op->layout.is_standard();
-    const auto dequantised = [&](ValueId value) {
-      const Node* source = producer(value, lowered);
-      return source != nullptr && is(*source, "DequantizeLinear") &&
-             imported_.classes[value] != egraph::kNoClass;
-    };
-    if (op != producer(quantize.inputs[0], lowered) || !dequantised(op->input(0))) continue;
-    mark(quantize, quantize.inputs[0]);
-    for (const ValueId input : op->inputs) {
-      if (dequantised(input)) mark(*op, input);
+  }
+  if (units.edges.empty()) return;
+  twins_.assign(leaves_.size(), kNone);
+  for (const Node& node : original_.nodes) {
+    if (orbits_.is_movement(enode(&node)) && !direct_movements.contains(&node)) {
+      moved_directly_.erase(orbits_.of(enode(&node)));
     }
   }
-  twins_.assign(families_.size(), kNone);
 }
 
 std::uint32_t Selection::direct_twin(std::uint32_t eclass) {
@@ -199,20 +174,34 @@ std::uint32_t Selection::add(NodeId node, std::uint32_t eclass,
   return problem_.add_node(eclass, reads, cost, group);
 }
 
-void Selection::add_node(NodeId node, const extract::Cost& cost) {
+void Selection::add_node(NodeId node) {
   const ClassId own = graph_.class_of(node);
-  const bool computes = !is_conversion(node) && (tensors_.site_of(node) != rules::kNoSite ||
-                                                 graph_.op(node) == tensors_.ops().result);
-  const std::uint32_t group = computes ? group_of(node, false) : kNone;
+  const std::uint32_t orbit = orbits_.of(own);
+  const bool is_evaluated = graph_.op(node) == tensors_.ops().evaluated;
+  const bool is_only_copy =
+      (is_evaluated || graph_.op(node) == tensors_.ops().value) && is_stored_once(node);
+  if (is_evaluated && is_only_copy && is_captured_[orbit]) return;
+  const bool is_in_unit = orbits_.is_movement(node) && moved_directly_.contains(orbit);
+  const auto cost =
+      costs_.cost(node, {.is_fused = fused_.contains(node),
+                         .is_in_unit = is_in_unit,
+                         .is_folded = max_copied_bytes_ > 0 && orbits_.is_movement(node) &&
+                                      tensors_.facts(own).constancy != rules::Constancy::live,
+                         .is_second_copy = is_evaluated && readers_[orbit] > 1});
+  if (!cost) return;
+  const bool computes = orbits_.computes(node);
+  const std::uint32_t group = computes       ? orbits_.group_of(node)
+                              : is_only_copy ? orbits_.storage_group(orbit)
+                                             : kNone;
   reads_.clear();
   for (const ClassId child : graph_.children(node)) {
-    const bool direct =
-        computes && !direct_reads_.empty() && direct_reads_.contains({group, family(child)});
+    const bool direct = is_in_unit || (is_identity(node) && is_read_directly_[orbits_.of(child)]) ||
+                        (computes && direct_reads_.contains({group, orbits_.of(child)}));
     reads_.push_back(direct ? direct_twin(index(child)) : index(child));
   }
-  const bool twinned = computes && is_read_directly_[family(own)];
+  const bool twinned = computes && is_read_directly_[orbit];
   const std::uint32_t eclass = twinned ? direct_twin(index(own)) : index(own);
-  const std::uint32_t added = add(node, eclass, reads_, cost, group);
+  const std::uint32_t added = add(node, eclass, reads_, *cost, group);
   if (problem_.incumbent[index(own)] != kNone && node != leaves_[index(own)]) return;
   // A twin's first two nodes are the link that breaks a unit, and the free link back.
   if (twinned) problem_.incumbent[index(own)] = problem_.incumbent[eclass] + 1;
@@ -226,7 +215,7 @@ void Selection::free_input(std::size_t boundary) {
   problem_.nodes[problem_.incumbent[index(input)]].group = group;
   const rules::Moves& moves = tensors_.moves();
   graph_.for_each_use(input, [&](egraph::Use use) {
-    if (graph_.op(use.node) != tensors_.ops().permute || is_idle(use.node)) return;
+    if (graph_.op(use.node) != tensors_.ops().permute || orbits_.is_idle(use.node)) return;
     const rules::Move& move = moves[graph_.attr(use.node)];
     if (move.shuffle.empty()) return;
     if (auto perm = rules::whole_axes(move.shuffle, moves.shape(move.from), moves.shape(move.to))) {
@@ -254,8 +243,9 @@ void Selection::free_output(std::size_t boundary) {
   }
 }
 
-rules::Choice Selection::choice(const extract::Solution& solution) const {
-  rules::Choice chosen(families_.size(), kNoNode);
+rules::Selected Selection::selected(const extract::Solution& solution) {
+  rules::Selected result{rules::Choice(leaves_.size(), kNoNode)};
+  rules::Choice& chosen = result.choice;
   const auto node_of = [&](std::uint32_t eclass) {
     const std::uint32_t node = eclass == kNone ? kNone : solution.choices[eclass];
     return node == kNone ? kNoNode : nodes_[node];
@@ -264,7 +254,64 @@ rules::Choice Selection::choice(const extract::Solution& solution) const {
     const NodeId direct = twins_.empty() ? kNoNode : node_of(twins_[eclass]);
     chosen[eclass] = direct != kNoNode ? direct : node_of(eclass);
   }
-  return chosen;
+  result.fates = fates(chosen);
+  return result;
+}
+
+/// Whether a Transpose of the input is better written as a reshape, or at a lower rank.
+bool Selection::needs_respelling(NodeId node, const Node& source) {
+  if (graph_.op(node) != tensors_.ops().permute || !source.is("Transpose")) return false;
+  const rules::Move& move = tensors_.moves()[graph_.attr(node)];
+  return !costs_.objections(node).is_invalid &&
+         (move.shuffle.empty() ||
+          std::ssize(tensors_.moves().shape(move.from)) > max_permute_rank(backend_));
+}
+
+std::vector<rules::Fate> Selection::fates(const rules::Choice& choice) {
+  using rules::Fate;
+  std::vector<bool> has_new_op(leaves_.size());
+  bool has_built_op = false;
+  for (const NodeId node : choice) {
+    if (node == kNoNode || !orbits_.computes(node) || index(node) < imported_.sources.size())
+      continue;
+    if (is_identity(node)) continue;
+    has_new_op[orbits_.of(node)] = true;
+    has_built_op |= tensors_.site_of(node) != rules::kNoSite && tensors_.origin(node) == node;
+  }
+  std::vector<Fate> all;
+  std::vector<bool> holds_data(original_.values.size());
+  for (const ValueId input : original_.inputs) holds_data[input] = true;
+  for (const ValueId capture : original_.captures) holds_data[capture] = true;
+  for (const Node& source : original_.nodes) {
+    const NodeId node = graph_.live(imported_.nodes[all.size()]);
+    const NodeId chosen = choice[index(graph_.class_of(node))];
+    const OpRow* row = tensors_.row_of(graph_.op(node));
+    const OpKind kind = orbits_.is_movement(node) ? OpKind::view : row ? row->kind : OpKind::wall;
+    const auto holds = [&](ValueId value) { return value != kNoValue && holds_data[value]; };
+    const bool reads_data = kind != OpKind::shape &&
+                            (kind == OpKind::wall || std::ranges::any_of(source.inputs, holds));
+    for (const ValueId output : source.outputs) {
+      if (output != kNoValue) holds_data[output] = reads_data;
+    }
+    if (source.is("Transpose")) {
+      const bool is_first = imported_.source(node) == all.size();
+      all.push_back(chosen == node && is_first && !needs_respelling(node, source) ? Fate::stays
+                                                                                  : Fate::goes);
+    } else if (chosen == node) {
+      all.push_back(Fate::stays);
+    } else {
+      // To drop these gains nothing. Any other op that the choice has replaced must go.
+      const bool is_light =
+          !reads_data || kind == OpKind::view || kind == OpKind::quantize || source.is("Cast");
+      const bool is_wanted = is_light || (chosen == kNoNode && !has_built_op);
+      const bool is_repeated = kind != OpKind::view && has_new_op[orbits_.of(node)];
+      all.push_back(is_wanted && !is_repeated && source.bodies.empty() &&
+                            !costs_.objections(node).breaks_limit
+                        ? Fate::may_stay
+                        : Fate::goes);
+    }
+  }
+  return all;
 }
 
 std::vector<Boundary> Selection::boundaries(const extract::Solution& solution) const {

@@ -4,6 +4,7 @@ import json
 import operator
 import os
 from collections.abc import Iterable
+from functools import partial
 from typing import Any, cast
 
 from torch.export import ExportedProgram
@@ -11,6 +12,7 @@ from torch.fx import Graph
 
 from untwist import _core
 from untwist._report import Objective, Report
+from untwist._waiting import interruptible
 from untwist.torch._catalogue import Catalogue
 from untwist.torch._census import Census
 from untwist.torch._constants import Constants
@@ -58,7 +60,8 @@ class Rewriter:
         for dim_orders in attempts or [DimOrders.IGNORE]:
             reader = Reader(graph, self._catalogue, constants, dim_orders)
             sizes, moves = _permuted_sizes(reader.engine), _count_moves(reader)
-            text, page = reader.engine.optimize(self._backend, self._options, title)
+            search = partial(reader.engine.optimize, self._backend, self._options, title)
+            text, page = interruptible(search)
             # The engine knows nothing of dim orders, so it may have made more work than it saved.
             if all(map(operator.le, _count_moves(reader), moves)):
                 break

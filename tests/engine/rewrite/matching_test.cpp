@@ -182,6 +182,7 @@ TEST_CASE("while nodes are only added, each match is found exactly once") {
   for (std::uint32_t seed = 0; seed < kPatterns.size(); ++seed) {
     RandomWorld world(seed);
     world.change(60);
+    world.language.declare_functions_local();  // Or else each match would be tried again.
     std::multiset<Found> seen;
     const Rule rule = make_rule(world.language, "r", kPatterns[seed], [&](EGraph&, const Match& m) {
       seen.insert(flatten(m));

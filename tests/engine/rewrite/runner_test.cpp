@@ -291,4 +291,27 @@ TEST_CASE_FIXTURE(MarkWorld, "an unsound merge is reported at its rule") {
 }
 
 }  // namespace
+TEST_CASE("a condition that comes true in a later iteration is not missed") {
+  World world;
+  const auto rules = world.rules(R"(
+    open
+    rule late: (f ?x) if (= (g ?x) (k ?x)) => ?x
+    rule gh: (g ?x) => (h ?x)
+    rule hk: (h ?x) => (k ?x))");
+  CHECK(world.reaches(rules, "(f a)", "a"));
+  CHECK_FALSE(world.reaches({rules[0], rules[1]}, "(f a)", "a"));
+}
+
+TEST_CASE("nor is a callback that finds what it looks for only later") {
+  World world;
+  std::vector<Rule> rules = world.rules("open rule b: (b ?x) => (c ?x) rule c: (c ?x) => (d ?x)");
+  world.add("(f a)");
+  const Operator d{*world.language.find_op("d")};
+  rules.push_back(make_rule(world.language, "late", "(f ?x)", [&](EGraph& graph, const Match& m) {
+    const ClassId x = m["x"].as_class();
+    return graph.lookup(d, {&x, 1}) == egraph::kNoNode ? std::nullopt : std::optional(x);
+  }));
+  CHECK(world.reaches(rules, "(pair (f a) (b a))", "(pair a (b a))"));
+}
+
 }  // namespace untwist::rewrite

@@ -1,4 +1,4 @@
-#include "tools/check/trial.hpp"
+#include "library/optimizer/check/trial.hpp"
 
 #include <fmt/core.h>
 
@@ -7,9 +7,8 @@
 
 #include "engine/tensor/attributes.hpp"
 #include "engine/tensor/interpreter/interpreter.hpp"
+#include "library/optimizer/check/terms.hpp"
 #include "library/optimizer/graph_optimizer.hpp"
-#include "rules/language/constants.hpp"
-#include "tools/view/terms.hpp"
 
 namespace untwist::check {
 namespace {
@@ -32,7 +31,10 @@ struct Evaluated {
 class Evaluation {
  public:
   Evaluation(GraphOptimizer& optimizer, const Model& lowered, const Tensors& inputs)
-      : optimizer_(optimizer), tensors_(optimizer.tensors()), graph_(tensors_.graph()) {
+      : optimizer_(optimizer),
+        tensors_(optimizer.tensors()),
+        graph_(tensors_.graph()),
+        table_(table_for_values(tensors_.dialect().table)) {
     one_.opsets = lowered.opsets;
     one_.functions = lowered.functions;
     for (std::size_t k = 0; k < inputs.size(); ++k) inputs_[lowered.graph.inputs[k]] = inputs[k];
@@ -48,7 +50,7 @@ class Evaluation {
     }
   }
 
-  const Evaluated& of(ClassId id) const { return values_[index(cli::oldest_node(graph_, id))]; }
+  const Evaluated& of(ClassId id) const { return values_[index(oldest_node(graph_, id))]; }
 
  private:
   Evaluated evaluate_node(NodeId node) {
@@ -77,8 +79,7 @@ class Evaluation {
       return function.name == node.op && function.domain == node.domain;
     };
     return !tensors_.bodies(operation.instance).empty() ||
-           std::ranges::any_of(one_.functions, defines) ||
-           can_evaluate(node, one_.opsets, tensors_.dialect().table);
+           std::ranges::any_of(one_.functions, defines) || can_evaluate(node, one_.opsets, table_);
   }
 
   Tensors own_op(NodeId node, Tensors operands) const {
@@ -88,7 +89,7 @@ class Evaluation {
     if (op == ops.result) return {operands[index(attr)]};
     if (op == ops.sizes) return {data_of(tensors_.sizes(node))};
     if (op == ops.evaluated) {
-      return {rules::ConstantEvaluator(tensors_).evaluate(ClassId{index(attr)})};
+      return {tensors_.constants().evaluate(ClassId{index(attr)})};
     }
     if (op == ops.value) {
       const rules::Leaf& leaf = tensors_.leaf(node);
@@ -124,7 +125,7 @@ class Evaluation {
       graph.outputs.push_back(given ? node.outputs.back() : graph.add_constant(make_ints({})));
     }
     graph.nodes.push_back(std::move(node));
-    return run(one_, {}, tensors_.dialect().table);
+    return run(one_, {}, table_);
   }
 
   TensorPtr moved(const Tensor& data, const rules::Move& move) const {
@@ -169,6 +170,7 @@ class Evaluation {
   GraphOptimizer& optimizer_;
   const rules::TensorEGraph& tensors_;
   const egraph::EGraph& graph_;
+  OpTable table_;
   std::map<ValueId, TensorPtr> inputs_;
   std::map<Symbol, std::int64_t> symbols_;
   /// By NodeId.
@@ -197,8 +199,13 @@ std::string difference(const Tensor& left, const Tensor& right) {
   const double tolerance = !is_float(left.dtype) ? 0 : bit_width(left.dtype) < 32 ? 2e-2 : 1e-4;
   const std::vector<double> a = to_doubles(left);
   const std::vector<double> b = to_doubles(right);
+  // A long sum that comes out near 0 has the rounding error of its neighbours.
+  double typical = 0;
+  for (const double x : a)
+    typical += std::isfinite(x) ? std::abs(x) / static_cast<double>(a.size()) : 0;
   for (std::size_t k = 0; k < a.size(); ++k) {
-    const double allowed = tolerance * (1 + std::min(std::abs(a[k]), std::abs(b[k])));
+    const double allowed =
+        tolerance * (1 + typical / 10 + std::min(std::abs(a[k]), std::abs(b[k])));
     const bool both_nan = std::isnan(a[k]) && std::isnan(b[k]);
     const bool finite = std::isfinite(a[k]) && std::isfinite(b[k]);
     if (a[k] == b[k] || both_nan || (finite && std::abs(a[k] - b[k]) <= allowed)) continue;
@@ -267,7 +274,7 @@ Outcome run_trial(const Case& given, const Setting& setting) {
       ++outcome.confirmed[number];
       return;
     }
-    cli::TermPrinter printer(optimizer.tensors(), model.graph, optimizer.imported());
+    TermPrinter printer(optimizer.tensors(), model.graph, optimizer.imported());
     outcome.finding->rule = number;
     outcome.finding->left = printer.term(left);
     outcome.finding->right = printer.term(right);
@@ -283,6 +290,13 @@ Outcome run_trial(const Case& given, const Setting& setting) {
     outcome.matched[numbers[k]] = runner.profile()[k].matches;
   }
   return outcome;
+}
+
+bool refutes(const Case& given, const Setting& setting, std::size_t rule) try {
+  const auto finding = run_trial(given, setting).finding;
+  return finding && finding->refutes && finding->rule == rule;
+} catch (const InputError&) {
+  return false;
 }
 
 }  // namespace untwist::check

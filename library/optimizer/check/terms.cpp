@@ -1,4 +1,4 @@
-#include "tools/view/terms.hpp"
+#include "library/optimizer/check/terms.hpp"
 
 #include <fmt/core.h>
 
@@ -6,7 +6,7 @@
 
 #include "engine/formats/text/attribute.hpp"
 
-namespace untwist::cli {
+namespace untwist {
 
 using egraph::ClassId;
 using egraph::index;
@@ -99,4 +99,4 @@ std::string TermPrinter::term(ClassId root, const rewrite::Choice& choose) {
   return rewrite::print_tree(shown_, index(root), expand, kLongestTerm);
 }
 
-}  // namespace untwist::cli
+}  // namespace untwist

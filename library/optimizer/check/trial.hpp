@@ -5,7 +5,7 @@
 #include <span>
 
 #include "backends/spec/backend.hpp"
-#include "tools/check/random_graph.hpp"
+#include "library/optimizer/check/case.hpp"
 
 namespace untwist::check {
 
@@ -36,5 +36,8 @@ struct Outcome {
 
 /// Throws InputError if the graph's types do not fit.
 Outcome run_trial(const Case& given, const Setting& setting);
+
+/// Whether a trial runs, and shows that rule to be false.
+bool refutes(const Case& given, const Setting& setting, std::size_t rule);
 
 }  // namespace untwist::check

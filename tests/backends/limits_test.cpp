@@ -1,5 +1,6 @@
-#include "backends/cost/legality.hpp"
+#include "backends/cost/limits.hpp"
 
+#include "backends/cost/prices.hpp"
 #include "tests/support/sketch.hpp"
 
 namespace untwist::test {
@@ -58,15 +59,21 @@ TEST_CASE("limits on broadcasting") {
 
 TEST_CASE("a permute is cheap, dear or illegal") {
   const Backend u55 = Backend::load("ethos-u55");
-  CHECK(permute_price(u55, DType::i8, Shape{1, 256, 256, 3}).weight == 1);
-  const PermutePrice large = permute_price(u55, DType::i8, Shape{1, 257, 256, 3});
-  CHECK(large.weight == 2);
-  CHECK_FALSE(large.violation);
-  CHECK(permute_price(u55, DType::i64, Shape{2, 3}).violation);
-  CHECK(permute_price(u55, DType::i8, Shape{1, Dim::of(1), Dim::of(2), 3}).weight == 1);
+  const auto permute = [](const Backend& backend, DType dtype, const Shape& from, const Shape& to) {
+    const std::array<TensorType, 2> types{{{dtype, from}, {dtype, to}}};
+    const NodeView view{.op = "Transpose",
+                        .inputs = std::span(types).first(1),
+                        .outputs = std::span(types).last(1)};
+    return violation(backend, view) ? -1 : BackendPrices(backend).of(view).transposes;
+  };
+  CHECK(permute(u55, DType::i8, {1, 256, 256, 3}, {1, 3, 256, 256}) == 1);
+  CHECK(permute(u55, DType::i8, {1, 257, 256, 3}, {1, 3, 257, 256}) == 2);
+  CHECK(permute(u55, DType::i64, {2, 3}, {3, 2}) == -1);
+  CHECK(permute(u55, DType::i8, {1, Dim::of(1), Dim::of(2), 3}, {1, 3, Dim::of(1), Dim::of(2)}) ==
+        1);
   const Backend u85 = Backend::load("ethos-u85");
-  CHECK(permute_price(u85, DType::i8, Shape{64, 2}, Shape{2, 64}).weight == 1);
-  CHECK(permute_price(u85, DType::i8, Shape{2, 64}, Shape{64, 2}).weight == 4);
+  CHECK(permute(u85, DType::i8, {64, 2}, {2, 64}) == 1);
+  CHECK(permute(u85, DType::i8, {2, 64}, {64, 2}) == 4);
   CHECK(max_permute_rank(Backend::load("cortex-m")) == 4);
   CHECK(max_rank(Backend::load("cortex-m")) == kAnyRank);
   CHECK(max_permute_rank(Backend::load("cadence")) == kAnyRank);

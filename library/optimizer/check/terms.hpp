@@ -8,7 +8,7 @@
 #include "engine/rewrite/term.hpp"
 #include "rules/language/import.hpp"
 
-namespace untwist::cli {
+namespace untwist {
 
 /// All that it is given must outlive it.
 class TermPrinter {
@@ -41,4 +41,4 @@ class TermPrinter {
 /// The oldest node of a class reads only classes that have older nodes still.
 egraph::NodeId oldest_node(const egraph::EGraph& graph, egraph::ClassId id);
 
-}  // namespace untwist::cli
+}  // namespace untwist

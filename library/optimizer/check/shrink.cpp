@@ -1,12 +1,18 @@
 // Tries one simplification at a time, and keeps each after which the case still fails.
-#include "tools/check/shrink.hpp"
+#include "library/optimizer/check/shrink.hpp"
+
+#include <fmt/core.h>
 
 #include <algorithm>
 #include <cmath>
+#include <functional>
 #include <set>
 
+#include "engine/formats/text/text.hpp"
 #include "engine/support/error.hpp"
-#include "tools/check/graph_maker.hpp"
+#include "engine/tensor/attributes.hpp"
+#include "engine/tensor/inference/infer.hpp"
+#include "engine/tensor/interpreter/interpreter.hpp"
 
 namespace untwist::check {
 namespace {
@@ -163,7 +169,7 @@ class Shrinker {
         if (dims[axis] == from && chosen(value, axis)) dims[axis] = to;
       }
       std::vector<double> numbers = to_doubles(*data);
-      numbers.resize(product_of(dims));
+      numbers.resize(element_count(Shape(dims.begin(), dims.end()))->coefficient());
       return make_tensor(data->dtype, dims, numbers);
     });
     return kept && total_size() < before;
@@ -229,8 +235,24 @@ class Shrinker {
 
 }  // namespace
 
-Case shrink(Case given, const OpTable& table, const std::function<bool(const Case&)>& fails) {
-  return Shrinker(std::move(given), table, fails).run();
+Counterexample shrink(Case given, const Setting& setting, std::size_t rule) {
+  constexpr std::int64_t kMostShown = 1000;
+  OpTable rows = op_table(*setting.backend);
+  for (const Source& source : setting.ops) rows.load(source);
+  const OpTable table = table_for_values(rows);
+  const std::function<bool(const Case&)> fails = [&](const Case& each) {
+    return refutes(each, setting, rule);
+  };
+  Case small = Shrinker(std::move(given), table, fails).run();
+  const Finding finding = *run_trial(small, setting).finding;
+  Graph& graph = small.model.graph;
+  for (std::size_t k = 0; k < graph.inputs.size(); ++k) {
+    if (small.inputs[k]->size() <= kMostShown)
+      graph.values[graph.inputs[k]].fallback = small.inputs[k];
+  }
+  infer_types(small.model, table);
+  return {finding, fmt::format("#   left:  {}\n#   right: {}\n#   {}\n{}", finding.left,
+                               finding.right, finding.reason, print_text_graph(small.model))};
 }
 
 }  // namespace untwist::check

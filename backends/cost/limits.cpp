@@ -1,0 +1,274 @@
+#include "backends/cost/limits.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <boost/container/small_vector.hpp>
+#include <functional>
+
+#include "engine/support/error.hpp"
+#include "library/optimizer/lower/graphs.hpp"
+
+namespace untwist {
+namespace {
+
+using Sizes = std::span<const Dim>;
+using Axes = boost::container::small_vector<std::int64_t, 8>;
+/// What is wrong, or nothing.
+using Fault = std::optional<std::string>;
+
+bool covers(const Limit& limit, std::string_view domain, std::string_view op) {
+  return limit.ops.contains(domain, op) && !limit.except.contains(domain, op);
+}
+
+/// A symbol counts as 1, so that only what is sure to break a limit does.
+std::int64_t least_product(Sizes sizes) {
+  std::int64_t product = 1;
+  for (const Dim& size : sizes) {
+    if (__builtin_mul_overflow(product, size.coefficient(), &product)) return INT64_MAX;
+  }
+  return product;
+}
+
+Fault above(std::int64_t found, const std::optional<std::int64_t>& most, std::string_view what) {
+  if (!most || found <= *most) return std::nullopt;
+  return fmt::format("{} is {}, and at most {} is allowed", what, found, *most);
+}
+
+Fault check_dtype(const Limit& limit, DType dtype) {
+  if (limit.dtypes.empty() || dtype == DType::unknown) return std::nullopt;
+  if (std::ranges::find(limit.dtypes, dtype) != limit.dtypes.end()) return std::nullopt;
+  std::string allowed;
+  for (const DType each : limit.dtypes) allowed.append(" ").append(dtype_name(each));
+  return fmt::format("the element type is {}, not one of{}", dtype_name(dtype), allowed);
+}
+
+/// The conditions on every tensor of a node.
+Fault check_sizes(const Limit& limit, Sizes shape) {
+  if (auto fault = above(std::ssize(shape), limit.max_rank, "the rank")) return fault;
+  if (auto fault = above(least_product(shape), limit.max_elements, "the number of elements")) {
+    return fault;
+  }
+  for (const Dim& size : shape) {
+    if (auto fault = above(size.coefficient(), limit.max_size, "a size")) return fault;
+  }
+  if (!limit.max_product || shape.empty()) return std::nullopt;
+  Shape largest(shape.begin(), shape.end());
+  std::ranges::sort(largest, std::greater{}, &Dim::coefficient);
+  largest.resize(std::max<std::int64_t>(1, std::ssize(shape) - 2));
+  return above(least_product(largest), limit.max_product, "the product of the largest sizes");
+}
+
+/// The conditions on a node's first operand alone.
+Fault check_first(const Limit& limit, Sizes shape, std::size_t batch_axis) {
+  if (limit.min_rank && std::ssize(shape) < *limit.min_rank) {
+    return fmt::format("the rank is {}, and at least {} is needed", shape.size(), *limit.min_rank);
+  }
+  if (batch_axis >= shape.size()) return std::nullopt;
+  return above(shape[batch_axis].coefficient(), limit.max_batch, "the batch size");
+}
+
+/// The conditions on a node's results alone.
+Fault check_result(const Limit& limit, Sizes shape) {
+  while (!shape.empty() && shape.back() == Dim(1)) shape = shape.first(shape.size() - 1);
+  if (!limit.min_last_size || shape.empty() || !shape.back().is_static()) return std::nullopt;
+  const std::int64_t size = shape.back().coefficient();
+  if (size >= *limit.min_last_size) return std::nullopt;
+  return fmt::format("the last size is {}, and at least {} is needed", size, *limit.min_last_size);
+}
+
+std::string spell(const Axes& axes) {
+  std::string text;
+  for (const std::int64_t axis : axes) text += fmt::format("{}{}", text.empty() ? "" : ",", axis);
+  return (axes.size() == 1 ? "axis " : "axes ") + text;
+}
+
+Fault check_axes(const Limit& limit, Sizes shape, Axes axes) {
+  for (const std::int64_t axis : axes) {
+    if (axis >= std::ssize(shape)) return std::nullopt;
+    const std::int64_t extent =
+        std::max({least_product(shape.first(axis)), shape[axis].coefficient(),
+                  least_product(shape.subspan(axis + 1))});
+    if (auto fault = above(extent, limit.max_extent, "the extent before, along or after an axis")) {
+      return fault;
+    }
+  }
+  if (limit.axes.empty() || axes.empty()) return std::nullopt;
+  const std::vector<std::int64_t> wanted = sorted_axes(limit.axes, shape.size());
+  std::sort(axes.begin(), axes.end());
+  if (std::ranges::equal(axes, wanted)) return std::nullopt;
+  return fmt::format("it works along {}, and only {} is allowed", spell(axes),
+                     spell({wanted.begin(), wanted.end()}));
+}
+
+/// Whether an operand is one of the tensors that the op computes on, not a parameter.
+bool is_data(const NodeView& view, std::size_t k) {
+  if (k == 0) return true;
+  if (view.row == nullptr || view.row->kind == OpKind::wall || view.row->kind == OpKind::view) {
+    return false;
+  }
+  const Role role = view.row->role(k);
+  return role == Role::data || role == Role::weights || role == Role::left || role == Role::right;
+}
+
+bool is_stretched(Sizes operand, Sizes result) {
+  for (std::size_t back = 1; back <= result.size(); ++back) {
+    const bool unit = back > operand.size() || operand[operand.size() - back] == Dim(1);
+    if (unit && result[result.size() - back] != Dim(1)) return true;
+  }
+  return false;
+}
+
+bool all_units(Sizes sizes) {
+  return std::ranges::all_of(sizes, [](const Dim& size) { return size == Dim(1); });
+}
+
+/// An operand of one element is a scalar, which any kernel takes.
+Fault check_broadcast(Broadcast allowed, const NodeView& view) {
+  if (allowed == Broadcast::any || view.outputs.empty() || !view.outputs[0].shape) return {};
+  const Sizes result = *view.outputs[0].shape;
+  int stretched = 0;
+  for (std::size_t k = 0; k < view.inputs.size(); ++k) {
+    if (!is_data(view, k) || !view.inputs[k].shape || all_units(*view.inputs[k].shape)) continue;
+    const Sizes operand = *view.inputs[k].shape;
+    if (allowed == Broadcast::equal_rank && operand.size() != result.size()) {
+      return fmt::format("operand {} has a lower rank than the result", k);
+    }
+    if (!is_stretched(operand, result)) continue;
+    if (allowed == Broadcast::none) return fmt::format("operand {} is broadcast", k);
+    if (allowed == Broadcast::one_operand && ++stretched > 1) {
+      return "more than one operand is broadcast";
+    }
+    if (allowed == Broadcast::last_axis && !all_units(operand.first(operand.size() - 1))) {
+      return fmt::format("operand {} is broadcast, and is no vector along the last axis", k);
+    }
+  }
+  return std::nullopt;
+}
+
+/// Where an axis of the standard op's first operand lies in memory.
+std::int64_t in_memory(const NodeView& view, std::int64_t axis) {
+  if (view.layout == nullptr || view.layout->inputs.empty()) return axis;
+  const Perm& perm = view.layout->inputs[0];
+  return perm.empty() ? axis : std::ranges::find(perm, axis) - perm.begin();
+}
+
+Fault check(const Limit& limit, const NodeView& view) {
+  for (std::size_t k = 0; k < view.inputs.size(); ++k) {
+    if (!is_data(view, k)) continue;
+    const TensorType& type = view.inputs[k];
+    if (auto fault = check_dtype(limit, type.dtype)) return fault;
+    if (auto fault = type.shape ? check_sizes(limit, *type.shape) : Fault{}) return fault;
+  }
+  for (const TensorType& type : view.outputs) {
+    if (auto fault = type.shape ? check_result(limit, *type.shape) : Fault{}) return fault;
+    if (auto fault = type.shape ? check_sizes(limit, *type.shape) : Fault{}) return fault;
+  }
+  if (!view.inputs.empty() && view.inputs[0].shape) {
+    const Sizes shape = *view.inputs[0].shape;
+    Axes axes;
+    for (const std::int64_t axis : view.axes) axes.push_back(in_memory(view, axis));
+    if (auto fault = check_first(limit, shape, in_memory(view, 0))) return fault;
+    if (auto fault = check_axes(limit, shape, axes)) return fault;
+  }
+  return check_broadcast(limit.broadcast, view);
+}
+
+void keep_worst(std::optional<Violation>& worst, const Limit& limit, const std::string& fault) {
+  if (worst && (worst->hard || !limit.hard)) return;
+  worst = {limit.hard, fmt::format("limit '{}': {}", limit.name, fault)};
+}
+
+std::int64_t highest_rank(const Backend& backend, std::string_view op) {
+  std::int64_t rank = kAnyRank;
+  for (const Limit& limit : backend.limits) {
+    if (limit.price || !covers(limit, {}, op)) continue;
+    rank = std::min(rank, limit.max_rank.value_or(rank));
+  }
+  return rank;
+}
+
+/// Whether each node of a graph reads the elements of something that is known only at run time.
+std::vector<bool> run_time_nodes(const graphs::Scope<const Graph>& scope, const OpTable& table) {
+  const Graph& graph = *scope.graph;
+  std::vector<bool> live(graph.values.size());
+  for (const ValueId input : graph.inputs) live[input] = true;
+  for (const ValueId capture : graph.captures) live[capture] = true;
+  std::vector<bool> result;
+  result.reserve(graph.nodes.size());
+  for (const Node& node : graph.nodes) {
+    const OpRow* row = table.find(node, *scope.opsets);
+    const bool reads =
+        std::ranges::any_of(node.inputs, [&](ValueId id) { return id != kNoValue && live[id]; });
+    const bool is_live = row == nullptr || row->impure || !node.bodies.empty() ||
+                         (reads && row->kind != OpKind::shape);
+    for (const ValueId output : node.outputs) {
+      if (output != kNoValue) live[output] = is_live;
+    }
+    result.push_back(is_live);
+  }
+  return result;
+}
+
+}  // namespace
+
+std::vector<std::int64_t> sorted_axes(std::span<const std::int64_t> axes, std::size_t rank) {
+  std::vector<std::int64_t> result(axes.begin(), axes.end());
+  for (std::int64_t& axis : result) axis += axis < 0 ? static_cast<std::int64_t>(rank) : 0;
+  std::ranges::sort(result);
+  return result;
+}
+
+bool has_limits(const Backend& backend, std::string_view domain, std::string_view op) {
+  return std::ranges::any_of(backend.limits,
+                             [&](const Limit& limit) { return covers(limit, domain, op); });
+}
+
+std::optional<Violation> violation(const Backend& backend, const NodeView& view) {
+  std::optional<Violation> worst;
+  for (const Limit& limit : backend.limits) {
+    if (limit.price || !covers(limit, view.domain, view.op)) continue;
+    if (const Fault fault = check(limit, view)) keep_worst(worst, limit, *fault);
+  }
+  return worst;
+}
+
+std::optional<Violation> violation(const Backend& backend, const Graph& graph, const Node& node,
+                                   const OpRow* row) {
+  if (!has_limits(backend, node.domain, node.op)) return std::nullopt;
+  const auto axes = row == nullptr ? std::nullopt : working_axes(graph, node, *row);
+  return violation(backend,
+                   {node.domain, node.op, row, &node.layout, graphs::types_of(graph, node.inputs),
+                    graphs::types_of(graph, node.outputs), axes.value_or(Perm{})});
+}
+
+bool breaks(const NodeView& view, const Limit& limit) {
+  return covers(limit, view.domain, view.op) && check(limit, view);
+}
+
+std::int64_t max_permute_rank(const Backend& backend) { return highest_rank(backend, "Transpose"); }
+
+std::int64_t max_rank(const Backend& backend) { return highest_rank(backend, "*"); }
+
+std::vector<std::string> check_limits(const Model& model, const OpTable& table,
+                                      const Backend& backend) {
+  std::vector<std::string> on_host;
+  if (backend.limits.empty()) return on_host;
+  for (const auto& scope : graphs::scopes(model)) {
+    const Graph& graph = *scope.graph;
+    const std::vector<bool> runs = run_time_nodes(scope, table);
+    for (std::size_t k = 0; k < graph.nodes.size(); ++k) {
+      if (!runs[k]) continue;
+      const Node& node = graph.nodes[k];
+      const auto broken = violation(backend, graph, node, table.find(node, *scope.opsets));
+      if (!broken) continue;
+      std::string line =
+          fmt::format("{} breaks {}'s {}", describe(graph, node), backend.name, broken->text);
+      if (broken->hard) throw InputError(line);
+      on_host.push_back(std::move(line));
+    }
+  }
+  return on_host;
+}
+
+}  // namespace untwist
