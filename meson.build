@@ -36,11 +36,12 @@ if get_option('sanitize')
   add_project_link_arguments('-fsanitize=address,undefined', language: 'cpp')
 endif
 
-# Boost.Container, xxHash and protozero are used as headers only.
+# Boost.Container, xxHash, protozero and FlatBuffers are used as headers only.
 foreach header, package : {
   'boost/container/small_vector.hpp': 'libboost1.81-dev',
   'xxhash.h': 'libxxhash-dev',
   'protozero/pbf_reader.hpp': 'libprotozero-dev',
+  'flatbuffers/flatbuffers.h': 'libflatbuffers-dev',
 }
   if not cpp.has_header(header)
     error(f'@header@ is missing: install @package@, or run scripts/install-packages')

@@ -16,6 +16,7 @@ backend_files = custom_target(
     'cadence.toml',
     'xnnpack.toml',
     'qnn.toml',
+    'litert.toml',
   ],
   output: 'backend_files.cpp',
   command: embed + ['backend_files', '@OUTPUT@', '@INPUT@'],

@@ -64,12 +64,18 @@ Fault check_first(const Limit& limit, Sizes shape, std::size_t batch_axis) {
   if (limit.min_rank && std::ssize(shape) < *limit.min_rank) {
     return fmt::format("the rank is {}, and at least {} is needed", shape.size(), *limit.min_rank);
   }
+  const auto long_axes =
+      std::ranges::count_if(shape, [](const Dim& size) { return size.coefficient() > 1; });
+  if (auto fault = above(long_axes, limit.max_long_axes, "the number of axes longer than 1"))
+    return fault;
   if (batch_axis >= shape.size()) return std::nullopt;
   return above(shape[batch_axis].coefficient(), limit.max_batch, "the batch size");
 }
 
 /// The conditions on a node's results alone.
 Fault check_result(const Limit& limit, Sizes shape) {
+  const auto dynamic = std::ssize(shape) - std::ranges::count_if(shape, &Dim::is_static);
+  if (auto fault = above(dynamic, limit.max_dynamic, "the number of dynamic sizes")) return fault;
   while (!shape.empty() && shape.back() == Dim(1)) shape = shape.first(shape.size() - 1);
   if (!limit.min_last_size || shape.empty() || !shape.back().is_static()) return std::nullopt;
   const std::int64_t size = shape.back().coefficient();
@@ -86,6 +92,8 @@ std::string spell(const Axes& axes) {
 Fault check_axes(const Limit& limit, Sizes shape, Axes axes) {
   for (const std::int64_t axis : axes) {
     if (axis >= std::ssize(shape)) return std::nullopt;
+    if (auto fault = above(shape[axis].coefficient(), limit.max_length, "the length of an axis"))
+      return fault;
     const std::int64_t extent =
         std::max({least_product(shape.first(axis)), shape[axis].coefficient(),
                   least_product(shape.subspan(axis + 1))});
@@ -153,7 +161,20 @@ std::int64_t in_memory(const NodeView& view, std::int64_t axis) {
   return perm.empty() ? axis : std::ranges::find(perm, axis) - perm.begin();
 }
 
+/// Whether the node is among those that the limit singles out by their rank or their axes.
+bool is_singled_out(const Limit& limit, const NodeView& view) {
+  if (!limit.from_rank && !limit.along) return true;
+  if (view.inputs.empty() || !view.inputs[0].shape) return false;
+  const std::int64_t rank = std::ssize(*view.inputs[0].shape);
+  const auto is_named = [&](std::int64_t axis) {
+    return in_memory(view, axis) == *limit.along + (*limit.along < 0 ? rank : 0);
+  };
+  return rank >= limit.from_rank.value_or(0) &&
+         (!limit.along || std::ranges::any_of(view.axes, is_named));
+}
+
 Fault check(const Limit& limit, const NodeView& view) {
+  if (!is_singled_out(limit, view)) return std::nullopt;
   for (std::size_t k = 0; k < view.inputs.size(); ++k) {
     if (!is_data(view, k)) continue;
     const TensorType& type = view.inputs[k];

@@ -50,6 +50,27 @@ std::vector<std::string> shipped_backends() {
   return names;
 }
 
+std::string default_backend(const Model& model) {
+  return model.storage.original ? "litert" : "onnx";
+}
+
+Backend fitted_to(const Model& model, Backend backend) {
+  if (!model.storage.original) return backend;
+  for (Limit& limit : backend.limits) {
+    std::ranges::replace(limit.ops.names, std::string("tflite::TRANSPOSE"),
+                         std::string("Transpose"));
+  }
+  // Its prices are for its own kernels, so they stay behind.
+  const Backend runtime = Backend::load(default_backend(model));
+  std::ranges::copy_if(runtime.limits, std::back_inserter(backend.limits),
+                       [](const Limit& limit) { return !limit.price; });
+  backend.layouts.clear();
+  backend.permutes.clear();
+  backend.emitted.clear();
+  backend.options["left_weights"] = backend.options["per_head_weights"] = 0;
+  return backend;
+}
+
 OpTable op_table(const Backend& backend) {
   OpTable table = OpTable::standard();
   for (const Source& rows : backend.op_rows) table.load(rows);

@@ -59,6 +59,11 @@ struct Limit {
   /// If set, a permute that breaks the limit is legal, and costs this many permutes.
   std::optional<std::int64_t> price;
 
+  /// It covers only nodes whose first operand has at least this rank, and that work along this
+  /// axis.
+  std::optional<std::int64_t> from_rank;
+  std::optional<std::int64_t> along;
+
   std::optional<std::int64_t> min_rank;
   std::optional<std::int64_t> max_rank;
   std::vector<DType> dtypes;
@@ -66,6 +71,12 @@ struct Limit {
   /// Of any one axis.
   std::optional<std::int64_t> max_size;
   std::optional<std::int64_t> max_batch;
+  /// The first operand's axes that are longer than 1.
+  std::optional<std::int64_t> max_long_axes;
+  /// Of each working axis.
+  std::optional<std::int64_t> max_length;
+  /// The sizes of one result that are not known until run time.
+  std::optional<std::int64_t> max_dynamic;
   /// Of each result's last axis that is longer than 1.
   std::optional<std::int64_t> min_last_size;
   /// Of each working axis, and of the products of the sizes before it and after it.
@@ -142,6 +153,14 @@ std::span<const EmbeddedFile> backend_files();
 
 /// The names of the shipped backends, the default first.
 std::vector<std::string> shipped_backends();
+
+/// The name of the shipped backend that suits a model's format: "litert" for a .tflite file.
+std::string default_backend(const Model& model);
+
+/// A .tflite model stays one on any target, and any of its ops may end up in LiteRT's own kernels.
+/// So there, `backend` gains the limits of the default one, and loses the forms that the format
+/// lacks.
+Backend fitted_to(const Model& model, Backend backend);
 
 /// The standard rows and the backend's own. Ask Backend::crossable() before crossing one.
 OpTable op_table(const Backend& backend);

@@ -298,24 +298,30 @@ class Reader {
       const auto broadcast = [&](Toml v) {
         limit.broadcast = static_cast<Broadcast>(file_.choice(v, "broadcast", broadcasts));
       };
-      file_.read_table(*table,
-                       {
-                           {"ops", [&](Toml v) { limit.ops = ops(v); }},
-                           {"except", [&](Toml v) { limit.except = ops(v); }},
-                           {"hard", [&](Toml v) { limit.hard = file_.flag(v); }},
-                           {"price", [&](Toml v) { limit.price = file_.number(v, 1, kMaxPrice); }},
-                           {"min_rank", bound(limit.min_rank)},
-                           {"max_rank", bound(limit.max_rank)},
-                           {"dtypes", [&](Toml v) { limit.dtypes = dtypes(v); }},
-                           {"max_elements", bound(limit.max_elements)},
-                           {"max_size", bound(limit.max_size)},
-                           {"max_batch", bound(limit.max_batch)},
-                           {"min_last_size", bound(limit.min_last_size)},
-                           {"max_extent", bound(limit.max_extent)},
-                           {"max_product", bound(limit.max_product)},
-                           {"axes", [&](Toml v) { limit.axes = file_.numbers(v, -kMaxAxis); }},
-                           {"broadcast", broadcast},
-                       });
+      file_.read_table(
+          *table,
+          {
+              {"ops", [&](Toml v) { limit.ops = ops(v); }},
+              {"except", [&](Toml v) { limit.except = ops(v); }},
+              {"hard", [&](Toml v) { limit.hard = file_.flag(v); }},
+              {"price", [&](Toml v) { limit.price = file_.number(v, 1, kMaxPrice); }},
+              {"min_rank", bound(limit.min_rank)},
+              {"max_rank", bound(limit.max_rank)},
+              {"dtypes", [&](Toml v) { limit.dtypes = dtypes(v); }},
+              {"max_elements", bound(limit.max_elements)},
+              {"max_size", bound(limit.max_size)},
+              {"max_batch", bound(limit.max_batch)},
+              {"from_rank", bound(limit.from_rank)},
+              {"along", [&](Toml v) { limit.along = file_.number(v, -kMaxAxis, kMaxAxis); }},
+              {"max_long_axes", bound(limit.max_long_axes)},
+              {"max_length", bound(limit.max_length)},
+              {"max_dynamic", bound(limit.max_dynamic)},
+              {"min_last_size", bound(limit.min_last_size)},
+              {"max_extent", bound(limit.max_extent)},
+              {"max_product", bound(limit.max_product)},
+              {"axes", [&](Toml v) { limit.axes = file_.numbers(v, -kMaxAxis); }},
+              {"broadcast", broadcast},
+          });
       if (limit.price && !limit.ops.names.empty() && limit.ops.names != Names{"Transpose"}) {
         file_.fail(*key, "only a limit on permutes may have a price", "ops = [\"Transpose\"]");
       }

@@ -32,7 +32,6 @@ constexpr std::array kSignatures{
     Signature{0, "%PDF", "a PDF document"},
     Signature{0, "\177ELF", "a program or a shared library"},
     Signature{0, "ML\xEFR", "MLIR bytecode"},
-    Signature{4, "TFL3", "a TensorFlow Lite model"},
     Signature{4, "ORTM", "a model in ONNX Runtime's own format"},
     Signature{4, "ET12", "an ExecuTorch program"},
     Signature{4, "\0\0\0\0{\""sv, "a safetensors file, which holds weights and no graph"},

@@ -20,5 +20,8 @@ inline constexpr std::size_t kMaxDomains = 10'000;
 inline constexpr std::uint64_t kMaxFileBytes = (std::uint64_t{1} << 31) - 1;
 /// Bytes of the tensors that a model describes without holding them: sparse, filled or random.
 inline constexpr std::uint64_t kMaxGeneratedBytes = std::uint64_t{1} << 30;
+/// How many times over the parts of a .tflite file may be referred to, in bytes for each of the
+/// file's.
+inline constexpr std::uint64_t kMaxSharing = 16;
 
 }  // namespace untwist::limits

@@ -10,8 +10,13 @@ namespace untwist {
 
 /// Tells the format by the content. Types are as declared, not yet inferred. Throws InputError.
 Model load_model(const std::string& path);
+/// The same for a file's bytes. External data is refused.
+Model parse_model(std::string bytes);
 
-/// Writes text if `path` ends in ".utg", and ONNX otherwise, whole or not at all.
+/// The bytes of one file that holds it all: TFLite if the model was read from that, and else ONNX.
+std::string serialize_model(const Model& model);
+/// Writes that format, or text if `path` ends in ".utg", whole or not at all. Throws UsageError for
+/// a name that asks to convert to TFLite, or from it.
 void save_model(const Model& model, const std::string& path);
 /// The same, as part of `files`.
 void stage_model(const Model& model, const std::string& path, OutputFiles& files);

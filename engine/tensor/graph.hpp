@@ -45,10 +45,13 @@ struct Value {
   /// The elements of a small integer tensor, where infer_types() could work them out.
   std::optional<std::vector<Dim>> elements;
   Passthrough passthrough;
-  /// An input or an output is written with the type that its file declared, unless this is set.
-  bool is_redeclared = false;
+  /// For an input or an output that has been redeclared: the order that it now has, against the
+  /// type that its file declared.
+  Perm new_order;
   /// A constant that stays though no node reads it, because its file refers to it by name.
   bool is_kept = false;
+
+  bool is_redeclared() const { return !new_order.empty(); }
 };
 
 /// An attribute of a kind that untwist does not interpret, or one that refers to an attribute of

@@ -1,5 +1,5 @@
 standard_ops = custom_target(
-  input: 'standard.ops',
+  input: ['standard.ops', 'tflite.ops'],
   output: 'standard_ops.cpp',
   command: embed + ['standard_op_files', '@OUTPUT@', '@INPUT@'],
 )

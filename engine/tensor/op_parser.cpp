@@ -22,8 +22,9 @@ constexpr auto kKinds = std::to_array<Word>(
 /// Indexed by Role.
 constexpr auto kRoles =
     std::to_array<Word>({"data", "fixed", "channel", "weights", "indices", "left", "right"});
-constexpr auto kOptions = std::to_array<Word>(
-    {"axis", "axes", "extents", "type", "equivalent", "operands", "resizes", "impure", "avoid"});
+constexpr auto kOptions =
+    std::to_array<Word>({"axis", "axes", "extents", "type", "equivalent", "operands", "resizes",
+                         "impure", "avoid", "laid_out", "flips"});
 
 constexpr std::int64_t kMaxOperand = 255;
 
@@ -148,9 +149,14 @@ class Parser {
     const Word whole = next();
     Word value = whole;
     const Word key = kOptions[choose(take_until(value, '='), kOptions, "option")];
-    if (key == "impure" || key == "resizes") {
+    const std::array<std::pair<Word, bool*>, 4> flags{{{"impure", &row.impure},
+                                                       {"resizes", &row.resizes},
+                                                       {"laid_out", &row.laid_out},
+                                                       {"flips", &row.flips}}};
+    const auto* const flag = std::ranges::find(flags, key, &std::pair<Word, bool*>::first);
+    if (flag != flags.end()) {
       if (whole != key) fail(value, fmt::format("'{}' takes no value", key));
-      (key == "impure" ? row.impure : row.resizes) = true;
+      *flag->second = true;
     } else if (value.empty()) {
       fail(value, fmt::format("'{}' needs '=' and a value, with no spaces", key));
     } else if (key == "equivalent") {
@@ -218,6 +224,8 @@ class Parser {
       need(row.axes.scalar, "'axis'");
     }
     if (is_one_of(pad, tile, expand)) need(row.extents.is_set(), "'extents'");
+    if (row.flips)
+      need(row.kind == matmul && row.laid_out, "to be a 'matmul' and 'laid_out' for 'flips'");
     if (is_one_of(global_pool)) need(!row.equivalent.empty(), "'equivalent'");
     for (const int input : {row.axes.input, row.extents.input}) {
       if (input < 0) continue;

@@ -84,6 +84,10 @@ struct OpRow {
   bool impure = false;
   /// For `along`: the sizes of `axes` may change.
   bool resizes = false;
+  /// A node keeps the layout that it comes with, whatever the backend: its format has no other.
+  bool laid_out = false;
+  /// For `matmul`: the right side may be stored transposed or not, as its node's layout says.
+  bool flips = false;
   /// The result's DType: the attribute's value, or else the operand's type, or else the fallback.
   /// With none of them, the type of operand 0.
   Parameter type;

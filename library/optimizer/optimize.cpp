@@ -172,8 +172,9 @@ Report optimize(Model& model, const Backend& backend, const Options& options) {
   return optimize(model, backend, options, {});
 }
 
-Report optimize(Model& model, const Backend& backend, const Options& options,
+Report optimize(Model& model, const Backend& target, const Options& options,
                 const Watcher& watcher) {
+  const Backend backend = fitted_to(model, target);
   if (options.inline_calls && !options.plain_domain.empty()) {
     throw UsageError("calls cannot be both inlined and written in a plain domain");
   }

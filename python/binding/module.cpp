@@ -16,7 +16,6 @@
 #include <atomic>
 
 #include "engine/formats/model_file.hpp"
-#include "engine/formats/onnx/onnx.hpp"
 #include "engine/support/error.hpp"
 #include "library/optimizer/optimize.hpp"
 #include "python/binding/lowered_graph.hpp"
@@ -161,14 +160,14 @@ void bind_options(nb::module_& module) {
 Model parse(const nb::bytes& bytes) {
   std::string copy(bytes.c_str(), bytes.size());
   const WithoutLock unlocked;
-  return parse_onnx(SharedBytes::own(std::move(copy)), "the model");
+  return parse_model(std::move(copy));
 }
 
 nb::bytes serialize(const Model& model) {
   std::string bytes;
   {
     const WithoutLock unlocked;
-    bytes = serialize_onnx(model);
+    bytes = serialize_model(model);
   }
   return nb::bytes(bytes.data(), bytes.size());
 }
@@ -188,6 +187,7 @@ void bind_model(nb::module_& module) {
       .def_static("parse", parse)
       .def("save", save_model, Unlocked())
       .def("serialize", serialize)
+      .def("default_backend", default_backend)
       .def(
           "optimize",
           [](Model& model, const Backend& backend, const Options& options, const Title& title,

@@ -8,7 +8,7 @@ import sys
 
 import untwist
 
-_SUMMARY = "Check in ONNX Runtime that two models compute the same"
+_SUMMARY = "Check in ONNX Runtime or LiteRT that two models compute the same"
 
 
 def main() -> int:
@@ -25,7 +25,7 @@ def main() -> int:
 
 def _verify(words: list[str]) -> int:
     parser = argparse.ArgumentParser("untwist verify", description=_SUMMARY)
-    parser.add_argument("original", help="an ONNX model")
+    parser.add_argument("original", help="an ONNX or TFLite model")
     parser.add_argument("optimized", help="the model to compare with it")
     parser.add_argument(
         "--size",

@@ -1,14 +1,16 @@
-"""Optimises an ONNX model."""
+"""Optimises an ONNX or a TFLite model."""
 
 import os
+import pathlib
 from collections.abc import Iterable, Mapping, Sequence
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import onnx
 
 from untwist import _core
 from untwist._report import Objective, Report
+from untwist._runtimes import is_tflite
 from untwist._waiting import interruptible
 
 Path = str | os.PathLike[str]
@@ -17,13 +19,14 @@ Order = str | Sequence[int]
 
 
 class Result(NamedTuple):
-    model: onnx.ModelProto
+    #: An onnx.ModelProto, or the bytes of a .tflite file.
+    model: Any
     report: Report
 
 
 def optimize(
-    model: Path | onnx.ModelProto,
-    backend: Path = "onnx",
+    model: Path | onnx.ModelProto | bytes,
+    backend: Path | None = None,
     *,
     output: Path | None = None,
     objective: Objective = "count",
@@ -39,9 +42,10 @@ def optimize(
     """Gives a model that computes the same with the fewest transposes. `model` is not changed.
 
     Args:
-        model: A model, or the path of an ONNX file or a text graph.
-        backend: The name of a shipped backend, or the path of a backend file.
-        output: An ONNX file to write the result to. Weights that were in external files stay out
+        model: A model, its file's bytes, or the path of an ONNX or TFLite file or a text graph.
+        backend: The name of a shipped backend, or the path of a backend file. The default is
+            `litert` for a TFLite model, and else `onnx`.
+        output: A file to write the result to. Weights that were in external files stay out
             of the model that is returned, so this serves models of more than 2 GiB.
         objective: Whether the number of transposes or the bytes that they move comes first.
         input_layouts: The order to declare inputs in, by name; or one order for all that it fits.
@@ -53,7 +57,6 @@ def optimize(
         time_limit: Seconds after which the best graph so far is taken.
         html: Whether the report gets a page that draws the graphs and the e-graph.
     """
-    target = _core.Backend(os.fspath(backend))
     options = _core.Options(objective)
     options.input_layouts = _requests(input_layouts)
     options.output_layouts = _requests(output_layouts)
@@ -66,16 +69,19 @@ def optimize(
     if time_limit is not None:
         options.limit_time(time_limit)
     if output is not None and os.fspath(output).endswith(".utg"):
-        raise _core.UsageError("`output` is an ONNX file; `untwist convert` writes text graphs")
+        raise _core.UsageError("`output` is a model's file; `untwist convert` writes text graphs")
 
     loaded = interruptible(lambda _: _load(model))
+    target = _core.Backend(loaded.default_backend() if backend is None else os.fspath(backend))
     title = os.path.basename(model) if isinstance(model, str | os.PathLike) else "model"
     text, data = interruptible(partial(loaded.optimize, target, options, title if html else None))
     report = Report.from_json(text, _core.page(data) if html else "")
     if output is None:
-        return Result(onnx.ModelProto.FromString(loaded.serialize()), report)
-    loaded.save(os.fspath(output))
-    return Result(onnx.load(output, format="protobuf", load_external_data=False), report)
+        content = loaded.serialize()
+    else:
+        loaded.save(os.fspath(output))
+        content = pathlib.Path(output).read_bytes()
+    return Result(content if is_tflite(content) else onnx.ModelProto.FromString(content), report)
 
 
 def backends() -> list[str]:
@@ -83,13 +89,15 @@ def backends() -> list[str]:
     return _core.shipped_backends()
 
 
-def _load(model: Path | onnx.ModelProto) -> _core.Model:
+def _load(model: Path | onnx.ModelProto | bytes) -> _core.Model:
+    if isinstance(model, bytes):
+        return _core.Model.parse(model)
     if isinstance(model, onnx.ModelProto):
         return _core.Model.parse(model.SerializeToString())
     if isinstance(model, str | os.PathLike):
         return _core.Model.load(os.fspath(model))
     raise TypeError(
-        f"expected a path or an onnx.ModelProto, not {type(model).__name__}; "
+        f"expected a path, bytes or an onnx.ModelProto, not {type(model).__name__}; "
         "for a torch.export program, use untwist.torch.optimize"
     )
 

@@ -1,18 +1,15 @@
-"""Checks by value, in ONNX Runtime, that two models compute the same."""
+"""Checks by value, in ONNX Runtime or LiteRT, that two models compute the same."""
 
-import os
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import onnx
-from numpy.typing import NDArray
 
+from untwist import _runtimes
 from untwist._core import InputError, UsageError
-
-Source = str | os.PathLike[str] | onnx.ModelProto
-Array = NDArray[Any]
+from untwist._runtimes import Array, Source
 
 #: What each symbolic size is tried as, in turn. The larger ones suit models that downsample.
 _TRIAL_SIZES = (2, 3, 32, 64, 224, 1)
@@ -39,28 +36,15 @@ class _Runner:
     """A model, seen with its inputs and outputs in the order that untwist first saw them in."""
 
     def __init__(self, source: Source, label: str) -> None:
-        import onnxruntime
-
-        is_proto = isinstance(source, onnx.ModelProto)
-        given = source.SerializeToString() if isinstance(source, onnx.ModelProto) else source
-        self.label = label if is_proto else str(source)
-        options = onnxruntime.SessionOptions()
-        # Its optimiser has faults of its own, and its fused quantised ops round otherwise.
-        options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
-        options.log_severity_level = 4
-        try:
-            self._session = onnxruntime.InferenceSession(given, options, ["CPUExecutionProvider"])
-        except Exception as error:
-            raise InputError(f"ONNX Runtime cannot load {self.label}: {error}") from None
-        self._metadata = self._session.get_modelmeta().custom_metadata_map
-        self.inputs = {each.name: each for each in self._session.get_inputs()}
-        self.outputs = [each.name for each in self._session.get_outputs()]
+        self.label = label if isinstance(source, onnx.ModelProto | bytes) else str(source)
+        self.runtime = _runtimes.load(source, self.label)
+        self.inputs, self.outputs = self.runtime.inputs, self.runtime.outputs
 
     def order(self, side: str, name: str, rank: int) -> list[int]:
         key = f"untwist.{side}_layout.{name}"
-        if key not in self._metadata:
+        if key not in self.runtime.metadata:
             return list(range(rank))
-        words = self._metadata[key].split(",")
+        words = self.runtime.metadata[key].split(",")
         if sorted(words) != sorted(map(str, range(rank))):
             raise InputError(f"{self.label}: {key} is not an order of {rank} axes")
         return [int(word) for word in words]
@@ -71,9 +55,9 @@ class _Runner:
     def run(self, inputs: Mapping[str, Array]) -> dict[str, Array]:
         feeds = {n: a.transpose(self.order("input", n, a.ndim)).copy() for n, a in inputs.items()}
         try:
-            values = self._session.run(self.outputs, feeds)
+            values = self.runtime.run(feeds)
         except Exception as error:
-            raise _RunError(f"ONNX Runtime cannot run {self.label}: {error}") from None
+            raise _RunError(f"{self.runtime.name} cannot run {self.label}: {error}") from None
         results = {}
         for name, value in zip(self.outputs, values, strict=True):
             if isinstance(value, np.ndarray):
@@ -108,6 +92,8 @@ def verify(
     if not tolerance >= 0 or seed < 0:
         raise UsageError("the tolerance and the seed must not be negative")
     first, second = _Runner(a, "the first model"), _Runner(b, "the second model")
+    if first.runtime.name != second.runtime.name:
+        raise UsageError("one model is ONNX and the other TFLite; both must have one format")
     for side in ("inputs", "outputs"):
         names = [sorted(getattr(model, side)) for model in (first, second)]
         if names[0] != names[1]:

@@ -78,7 +78,7 @@ void declare_families(TensorEGraph& tensors) {
   family("control", [](const OpRow& row) { return way_of(row) == Way::bodies; });
   family("shape-op", [](const OpRow& row) { return row.kind == OpKind::shape; });
   family("matrix-product", [](const OpRow& row) {
-    return row.domain.empty() && (row.name == "MatMul" || row.name == "Gemm");
+    return row.flips || (row.domain.empty() && (row.name == "MatMul" || row.name == "Gemm"));
   });
   family("crossable", [](const OpRow& row) { return way_of(row).has_value(); });
   family("has-layout", [=](const OpRow& row) { return !is_elementwise(row); });

@@ -7,12 +7,33 @@
 #include <algorithm>
 
 #include "engine/tensor/attributes.hpp"
+#include "engine/tensor/perm.hpp"
 #include "rules/reorder/axis_map.hpp"
 
 namespace untwist::rules {
 namespace {
 
 enum class Side : std::uint8_t { batch, row, column, inner };
+
+/// Whether a side is stored with its last two axes swapped. That is all that the layout of a
+/// `laid_out` product can say.
+bool is_flipped(const Site& site, std::size_t operand) {
+  return operand < site.operand_count() && site.operation.node.layout.input(operand) != nullptr;
+}
+
+Perm flipped_order(std::size_t rank) {
+  Perm perm = count_up(0, static_cast<std::int64_t>(rank));
+  std::swap(perm[rank - 1], perm[rank - 2]);
+  return perm;
+}
+
+/// Gives a product of the first two operands its layout, at the ranks that they now have.
+void set_flipped(Site& site, bool left, bool right) {
+  std::vector<Perm>& orders = site.operation.node.layout.inputs;
+  orders.assign(right ? 2 : left ? 1 : 0, {});
+  if (left) orders[0] = flipped_order(site.shape(0).size());
+  if (right) orders[1] = flipped_order(site.shape(1).size());
+}
 
 /// The two tensors that are multiplied, if every other operand is a scalar or a channel vector.
 std::optional<std::pair<std::size_t, std::size_t>> find_sides(const Site& site) {
@@ -32,7 +53,8 @@ std::optional<std::pair<std::size_t, std::size_t>> find_sides(const Site& site) 
     return site.types[k].shape && site.shape(k).size() >= 2 && is_movable(site.shape(k));
   };
   if (!left || !right || !is_matrix(*left) || !is_matrix(*right) ||
-      !is_matrix(site.types.size() - 1) || !site.operation.node.layout.is_standard()) {
+      !is_matrix(site.types.size() - 1) ||
+      !(site.row->laid_out || site.operation.node.layout.is_standard())) {
     return {};
   }
   return std::pair(*left, *right);
@@ -87,6 +109,7 @@ class ProductReordering {
     const std::size_t batch = site_.shape(tensor).size() - 2;
     if (batch > static_cast<std::size_t>(rows_)) return false;
     Small<int> labels = label_range(rows_ - batch, rows_);
+    if (is_flipped(site_, tensor)) std::swap(first, second);
     labels.insert(labels.end(), {first, second});
     return map_.name(tensor, std::move(labels));
   }
@@ -142,7 +165,13 @@ class ProductReordering {
     if (last - first != map_.part_count(inner_)) return false;
     contracted_.assign(first, last);
     const bool from_left = trigger_.tensor == left_;
-    const auto place = order_.insert(order_.erase(first, last), Part{from_left ? columns_ : rows_});
+    std::size_t at = first - order_.begin();
+    order_.erase(first, last);
+    // In a side that is stored transposed, its own axis lies on the other side of the contracted
+    // one.
+    if (is_flipped(site_, trigger_.tensor))
+      at = from_left ? order_.size() : run_start(at, Side::column);
+    const auto place = order_.insert(order_.begin() + at, Part{from_left ? columns_ : rows_});
     const int own = from_left ? rows_ : columns_;
     if (!is_ordered(own)) order_.insert(from_left ? place : order_.end(), Part{own});
     for (int label = rows_; label-- > 0;) {
@@ -218,6 +247,7 @@ class ProductReordering {
   void move(std::size_t tensor, const Axis& first, const Axis& second, Reordering& result) const {
     std::vector<Axis> axes = batch_;
     axes.insert(axes.end(), {first, second});
+    if (is_flipped(site_, tensor)) std::swap(axes[batch_.size()], axes.back());
     map_.move(tensor, axes, result);
   }
 
@@ -232,6 +262,12 @@ class ProductReordering {
     const std::size_t right_rank = site_.shape(right_).size();
     if (left_rank != right_rank || site_.constancy[right_] != Constancy::live) {
       strip_units(*result.site.types[left_rank < right_rank ? left_ : right_].shape, 2);
+    }
+    if (site_.row->laid_out) {
+      // Its kernel may take no more than one matrix on the right.
+      if (right_rank == 2) strip_units(*result.site.types[right_].shape, 2);
+      if (right_rank == 2 && result.site.shape(right_).size() != 2) return {};
+      set_flipped(result.site, is_flipped(site_, left_), is_flipped(site_, right_));
     }
     if (!moves_elements(result)) return {};
     if (swapped_) swap_operands(result);
@@ -280,6 +316,34 @@ bool make_gemm(Site& site, const Dialect& dialect) {
 void set_flag(Node& node, const char* flag, bool on) {
   node.erase(flag);
   if (on) node.set(flag, std::int64_t{1});
+}
+
+/// For a row that `flips`, where the trigger swaps the last two axes of a tensor. No left side is
+/// newly stored transposed, since kernels answer that with a transpose of their own.
+std::optional<Reordering> reorder_flips(const Site& site, const Trigger& trigger) {
+  if (site.operand_count() != 2 || !find_sides(site)) return {};
+  Reordering result = unmoved(site);
+  const auto transpose = [&](std::size_t tensor) {
+    const Perm perm = flipped_order(site.shape(tensor).size());
+    result.shuffles[tensor] = Shuffle::of(site.shape(tensor), perm);
+    result.site.types[tensor].shape = permuted(site.shape(tensor), perm);
+  };
+  transpose(trigger.tensor);
+  if (trigger.shuffle.empty() || trigger.shuffle != result.shuffles[trigger.tensor]) return {};
+  const bool left = is_flipped(site, 0);
+  const bool right = is_flipped(site, 1);
+  if (trigger.tensor < 2) {
+    if (trigger.tensor == 0 && !left) return {};
+    set_flipped(result.site, left && trigger.tensor != 0, right != (trigger.tensor == 1));
+    return result;
+  }
+  // (AB)' = B'A'. Quantised kernels ask more of one side than of the other, so those stay.
+  if (!is_float(site.types[0].dtype) || site.constancy != std::vector(2, Constancy::live))
+    return {};
+  if (!right) transpose(1);
+  swap_operands(result);
+  set_flipped(result.site, false, !left);
+  return result;
 }
 
 /// An Einsum's terms, the result's last, with a letter for each axis of an ellipsis too. Nothing if
@@ -352,6 +416,7 @@ std::optional<Reordering> reorder_product(const Site& site, const Trigger& trigg
 std::optional<Reordering> reorder_flags(const Site& site, const Trigger& trigger,
                                         const Dialect& dialect) {
   if (site.operation.node.is("Einsum")) return reorder_term(site, trigger);
+  if (site.row->flips) return reorder_flips(site, trigger);
   if (!dialect.features.gemm_flags || trigger.shuffle.perm.size() != 2 || !find_sides(site)) {
     return {};
   }

@@ -27,6 +27,7 @@ DEMANDS = {
     "cadence": (set(), 4, "OHWI", "IHWO"),
     "xnnpack": (PLANAR | NORMS | {"ReduceMean"}, 4, "OHWI", "IHWO"),
     "qnn": (PLANAR | NORMS, 5, "HWIO", "HWIO"),
+    "litert": (PLANAR, 5, "OHWI", "IHWO"),
 }
 PERMUTES = {"Transpose", "transpose", "permute_copy", "transpose_copy"}
 

@@ -191,6 +191,7 @@ def test_the_permutes_cancel(untwist, tmp_path, name, opset, call, perm, back):
 def test_each_described_row_has_an_example():
     rows = {(row["domain"], row["name"], row["since"]): row for row in table_rows()}
     missing = {key for key, row in rows.items() if row["kind"] not in ("wall", "transpose")}
+    missing = {key for key in missing if key[0] != "tflite"}  # test_tflite.py has those.
     for example in EXAMPLES:
         name, opset = example.values[:2]
         domain, _, op = name.rpartition(".")

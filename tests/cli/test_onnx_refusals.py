@@ -56,7 +56,6 @@ OTHER_FORMATS = {
     "zip archive": b"PK\x03\x04" + bytes(60),
     "pickle": pickle.dumps({"weight": 1}, 2),
     "gzip": gzip.compress(b"model", mtime=0),
-    "TensorFlow Lite": b"\x1c\0\0\0TFL3" + bytes(60),
     "ONNX Runtime": b"\x14\0\0\0ORTM" + bytes(60),
     "safetensors": b'\x08\0\0\0\0\0\0\0{"a": 1}',
     "HDF5": b"\x89HDF\r\n\x1a\n" + bytes(60),

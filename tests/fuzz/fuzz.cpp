@@ -8,9 +8,11 @@
 #include <random>
 
 #include "engine/formats/egraph_json.hpp"
+#include "engine/formats/model_file.hpp"
 #include "engine/formats/onnx/onnx.hpp"
 #include "engine/formats/onnx/wire.hpp"
 #include "engine/formats/text/text.hpp"
+#include "engine/formats/tflite/tflite.hpp"
 #include "engine/rewrite/runner.hpp"
 #include "engine/rewrite/term.hpp"
 #include "engine/support/error.hpp"
@@ -51,7 +53,7 @@ void optimize_and_write(Model model, const Backend& backend, const Options& opti
   const Report report = optimize(model, backend, options);
   summary(report);
   to_json(report);
-  must_accept([&] { parse_onnx(SharedBytes::own(serialize_onnx(model)), "the result"); });
+  must_accept([&] { parse_model(serialize_model(model)); });
 }
 
 const Model& sample() {
@@ -84,6 +86,10 @@ void use_claims(const Backend& backend, const Options& options) {
 }
 
 void fuzz_onnx(std::string_view input) { use_model(parse_onnx({input}, "m.onnx"), input); }
+
+void fuzz_tflite(std::string_view input) {
+  use_model(parse_tflite(SharedBytes::own(std::string(input)), "m.tflite"), input);
+}
 
 void fuzz_text(std::string_view input) { use_model(parse_text_graph({"g.utg", input}), input); }
 
@@ -135,12 +141,13 @@ struct Target {
 
 const Target& target() {
   static constexpr std::array kTargets{
-      Target{"onnx", fuzz_onnx}, Target{"text", fuzz_text},       Target{"rules", fuzz_rules},
-      Target{"ops", fuzz_ops},   Target{"backend", fuzz_backend}, Target{"egraph", fuzz_egraph}};
+      Target{"onnx", fuzz_onnx},    Target{"text", fuzz_text},       Target{"rules", fuzz_rules},
+      Target{"ops", fuzz_ops},      Target{"backend", fuzz_backend}, Target{"egraph", fuzz_egraph},
+      Target{"tflite", fuzz_tflite}};
   const char* name = std::getenv("UNTWIST_FUZZ");
   const auto* found = std::ranges::find(kTargets, name == nullptr ? "" : name, &Target::name);
   if (found != kTargets.end()) return *found;
-  std::fputs("set UNTWIST_FUZZ to onnx, text, rules, ops, backend or egraph\n", stderr);
+  std::fputs("set UNTWIST_FUZZ to onnx, tflite, text, rules, ops, backend or egraph\n", stderr);
   std::exit(2);
 }
 
@@ -150,6 +157,19 @@ class Mutator {
   explicit Mutator(unsigned seed) : random_(seed) {}
 
   std::size_t below(std::size_t count) { return random_() % count; }
+
+  /// Replaces one aligned number of a flatbuffer, most often a small one: an index, a size, an
+  /// axis.
+  std::string flatbuffer(std::string bytes) {
+    if (bytes.size() < 4) return bytes;
+    std::size_t at = below(bytes.size() / 4) * 4;
+    for (std::size_t tries = below(8); tries > 0 && bytes[at + 1] != 0; --tries)
+      at = below(bytes.size() / 4) * 4;
+    const auto value =
+        static_cast<std::int32_t>(std::clamp<std::int64_t>(number(), INT32_MIN, INT32_MAX));
+    if (below(4) == 0) return bytes.replace(at + below(4), 1, 1, static_cast<char>(below(24)));
+    return bytes.replace(at, 4, reinterpret_cast<const char*>(&value), 4);
+  }
 
   /// Replaces a word with one of its kind, drops it or repeats it; or drops or repeats a line.
   std::string text(std::string text) {
@@ -290,8 +310,10 @@ std::size_t LLVMFuzzerCustomMutator(std::uint8_t* data, std::size_t size, std::s
   untwist::fuzz::Mutator mutator(seed);
   if (mutator.below(4) == 0) return LLVMFuzzerMutate(data, size, room);
   const std::string input(reinterpret_cast<const char*>(data), size);
-  const bool binary = untwist::fuzz::target().name == "onnx";
-  const std::string changed = binary ? mutator.message(input) : mutator.text(input);
+  const std::string_view name = untwist::fuzz::target().name;
+  const std::string changed = name == "onnx"     ? mutator.message(input)
+                              : name == "tflite" ? mutator.flatbuffer(input)
+                                                 : mutator.text(input);
   if (changed.empty() || changed.size() > room) return LLVMFuzzerMutate(data, size, room);
   return changed.copy(reinterpret_cast<char*>(data), room);
 }

@@ -143,8 +143,10 @@ def test_each_kind_of_error_has_its_class(tmp_path):
     with pytest.raises(untwist.OutputError) as caught:
         untwist.optimize(sandwich(), output=tmp_path / "missing" / "out.onnx")
     assert isinstance(caught.value, untwist.Error) and isinstance(caught.value, OSError)
-    with pytest.raises(TypeError, match="ModelProto"):
+    with pytest.raises(untwist.InputError, match="the model"):
         untwist.optimize(b"bytes")
+    with pytest.raises(TypeError, match="ModelProto"):
+        untwist.optimize(7)
 
 
 def test_the_builder_refuses_what_cannot_run():
@@ -231,3 +233,30 @@ def test_the_example_in_the_docs_runs():
     scope = {}
     exec(page.split("```python\n")[1].split("```")[0], scope)
     assert scope["report"].optimal
+
+
+def tflite_sandwich(scale=1.0):
+    sys.path.append(str(Path(__file__).parents[1] / "cli"))
+    import tflite_files as tfl
+
+    b = tfl.Builder()
+    x = b.transpose(b.input([1, 4, 4, 4], dynamic=[0]), NCHW)
+    x = b.op("MUL", [x, b.constant(BIAS * np.float32(scale))], b.like(x))
+    return tfl.pack(b.finish(b.transpose(x, NHWC)))
+
+
+def test_a_tflite_model_is_bytes_or_a_file(tmp_path):
+    original, source = tflite_sandwich(), tmp_path / "m.tflite"
+    source.write_bytes(original)
+    model, report = untwist.optimize(original)
+    assert (report.backend, report.transposes_before, report.transposes_after) == ("litert", 2, 0)
+    assert untwist.verify(original, model) and not untwist.verify(tflite_sandwich(2), model)
+    assert untwist.optimize(source, output=tmp_path / "out.tflite").model == model
+    assert "agree" in command("verify", source, tmp_path / "out.tflite")
+    assert untwist.verify(source, untwist.optimize(source, input_layouts={"x0": NCHW}).model)
+    with pytest.raises(untwist.UsageError, match="tf2onnx"):
+        untwist.optimize(source, output=tmp_path / "out.onnx")
+    with pytest.raises(untwist.UsageError, match="one format"):
+        untwist.verify(source, sandwich())
+    with pytest.raises(untwist.InputError, match="truncated"):
+        untwist.optimize(original[:100])

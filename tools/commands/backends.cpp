@@ -50,11 +50,16 @@ std::string summary(const Limit& limit) {
   const auto bound = [&](const char* what, const std::optional<std::int64_t>& number) {
     if (number) parts.push_back(fmt::format("{} {}", what, *number));
   };
+  bound("from rank", limit.from_rank);
+  bound("when along axis", limit.along);
+  bound("axes longer than 1 at most", limit.max_long_axes);
+  bound("length of its axes at most", limit.max_length);
   bound("rank at least", limit.min_rank);
   bound("rank at most", limit.max_rank);
   bound("elements at most", limit.max_elements);
   bound("each size at most", limit.max_size);
   bound("batch at most", limit.max_batch);
+  bound("a result's dynamic sizes at most", limit.max_dynamic);
   bound("a result's last size at least", limit.min_last_size);
   bound("extents before, along and after its axes at most", limit.max_extent);
   bound("products of rank - 2 sizes at most", limit.max_product);

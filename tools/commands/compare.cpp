@@ -68,7 +68,7 @@ int run(const Arguments& arguments) {
 Command compare_command() {
   return {"compare", "Show the transposes that a model keeps on each backend",
           with_optimize_options({
-              {"MODEL", "", "An ONNX model or a text graph", true},
+              {"MODEL", "", "An ONNX or TFLite model, or a text graph", true},
               {"-b,--backend", "NAME|FILE", "Compare only these (default: all shipped ones)", false,
                true},
           }),

@@ -28,7 +28,7 @@ Model load_typed(const std::string& path) {
 Command print_command() {
   return {"print",
           "Print a model as text, with the shapes that inference finds",
-          {{"MODEL", "", "An ONNX model or a text graph", true}},
+          {{"MODEL", "", "An ONNX or TFLite model, or a text graph", true}},
           [](const Arguments& arguments) {
             OutputFiles files;
             files.add("/dev/stdout", print_text_graph(load_typed(arguments.text("MODEL"))));
@@ -40,7 +40,7 @@ Command print_command() {
 Command convert_command() {
   return {"convert",
           "Write a model as ONNX, or as text if the output ends in .utg",
-          {{"MODEL", "", "An ONNX model or a text graph", true},
+          {{"MODEL", "", "An ONNX or TFLite model, or a text graph", true},
            {"-o,--output", "FILE", "Where to write it", true}},
           [](const Arguments& arguments) {
             const Model model = load_typed(arguments.text("MODEL"));

@@ -190,8 +190,8 @@ class ModelQuestion {
 };
 
 int explain_model(const Arguments& arguments, const Options& options) {
-  const Backend backend = Backend::load(backend_name(arguments));
   Model model = load_model(arguments.text("MODEL"));
+  const Backend backend = Backend::load(backend_name(arguments, model));
   std::optional<std::string> answer;
   Watcher watcher{.record_history = true};
   watcher.extracted = [&](GraphOptimizer& optimizer) {
@@ -230,15 +230,16 @@ int run_explain(const Arguments& arguments) {
 }  // namespace
 
 Command explain_command() {
-  return {"explain", "Show the rules that took a transpose away, or that make two terms equal",
-          with_optimize_options({
-              {"MODEL", "", "An ONNX model or a text graph; by itself, list its transposes"},
-              {"--transpose", "NUMBER|NAME", "The transpose to explain, as the list gives it"},
-              {"--from", "TENSOR|TERM", "A tensor's name; with no MODEL, a term for --rules"},
-              {"--to", "TENSOR|TERM", "What it should equal"},
-              backend_option(),
-          }),
-          run_explain};
+  return {
+      "explain", "Show the rules that took a transpose away, or that make two terms equal",
+      with_optimize_options({
+          {"MODEL", "", "An ONNX or TFLite model, or a text graph; by itself, list its transposes"},
+          {"--transpose", "NUMBER|NAME", "The transpose to explain, as the list gives it"},
+          {"--from", "TENSOR|TERM", "A tensor's name; with no MODEL, a term for --rules"},
+          {"--to", "TENSOR|TERM", "What it should equal"},
+          backend_option(),
+      }),
+      run_explain};
 }
 
 }  // namespace untwist::cli

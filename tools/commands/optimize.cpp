@@ -10,6 +10,7 @@
 
 #include "engine/formats/files/input_file.hpp"
 #include "engine/formats/model_file.hpp"
+#include "engine/formats/tflite/tflite.hpp"
 #include "tools/commands/optimize_options.hpp"
 #include "tools/view/pictures.hpp"
 
@@ -61,12 +62,12 @@ void print_profile(const Report& report) {
 
 int run_optimize(const Arguments& arguments) {
   const auto start = Clock::now();
-  const Backend backend = Backend::load(backend_name(arguments));
   Options options = optimize_options(arguments);
   options.plain_domain = arguments.text("--plain-domain");
   options.inline_calls = arguments.has("--inline-calls");
   options.time_rules = arguments.has("--profile") || arguments.has("--html");
   Model model = load_model(arguments.text("MODEL"));
+  const Backend backend = Backend::load(backend_name(arguments, model));
   Pictures pictures(
       {arguments.has("--html"), arguments.has("--dot"), arguments.has("--egraph-json")});
   Report report;
@@ -95,6 +96,10 @@ int run_optimize(const Arguments& arguments) {
     if (path != "/dev/null" && same_file(path, "/dev/stdout")) dup2(STDERR_FILENO, STDOUT_FILENO);
   }
   if (!arguments.has("--quiet")) fmt::print("{}", summary(report));
+  if (report.after.transposes == report.before.transposes && !arguments.has("--quiet")) {
+    if (const std::string why = why_frozen(model); !why.empty())
+      fmt::print("left alone   {}\n", why);
+  }
   if (arguments.has("--why")) print_conflicts(report);
   if (arguments.has("--profile")) print_profile(report);
   std::exit(kSuccess);  // Returning would free the model piece by piece.
@@ -106,7 +111,7 @@ Command optimize_command() {
   return {
       "optimize", "Take the transposes out of a model",
       with_optimize_options({
-          {"MODEL", "", "An ONNX model or a text graph", true},
+          {"MODEL", "", "An ONNX or TFLite model, or a text graph", true},
           {"-o,--output", "FILE", "Where to write the result; without it, only report"},
           backend_option(),
           {"--report", "FILE", "Write the report as JSON"},

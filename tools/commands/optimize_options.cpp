@@ -24,10 +24,13 @@ void read_count(const Arguments& arguments, const std::string& name, T& count, d
 }  // namespace
 
 Option backend_option() {
-  return {"-b,--backend", "NAME|FILE", "The target: see `untwist backends` (default: onnx)"};
+  return {"-b,--backend", "NAME|FILE",
+          "The target: see `untwist backends` (default: onnx, or litert for .tflite)"};
 }
 
-std::string backend_name(const Arguments& arguments) { return arguments.text("--backend", "onnx"); }
+std::string backend_name(const Arguments& arguments, const Model& model) {
+  return arguments.text("--backend", default_backend(model));
+}
 
 std::vector<Option> with_optimize_options(std::vector<Option> own) {
   own.insert(own.end(),

@@ -1,6 +1,7 @@
 // The command-line options that every command which optimises shares.
 #pragma once
 
+#include "backends/spec/backend.hpp"
 #include "library/optimizer/options.hpp"
 #include "tools/commands/command.hpp"
 
@@ -12,6 +13,6 @@ Option backend_option();
 
 /// Reads the files that the arguments name.
 Options optimize_options(const Arguments& arguments);
-std::string backend_name(const Arguments& arguments);
+std::string backend_name(const Arguments& arguments, const Model& model);
 
 }  // namespace untwist::cli

@@ -54,6 +54,7 @@ struct Session::World {
       start_own_language(state);
     } else {
       if (state.model) model = *state.model;
+      backend = std::make_shared<Backend>(fitted_to(model, *backend));
       job.emplace(*backend, *options, model.symbols);
       prepare(*job, model);
       optimizer.emplace(*job, model.graph, model.opsets);
@@ -87,7 +88,7 @@ struct Session::World {
 Session::Session(const cli::Arguments& arguments, OnRead on_read)
     : arguments_(arguments), on_read_(std::move(on_read)) {
   state_.path = arguments.text("GRAPH");
-  state_.backend_name = cli::backend_name(arguments);
+  state_.backend_name = cli::backend_name(arguments, {});
   load_all(state_);
   bench();
 }
@@ -140,7 +141,10 @@ void Session::load(State& state, const std::string& path) {
     state.terms = std::make_shared<Source>(Source::read(path));
     state.model.reset();
   } else {
+    const std::string usual = default_backend(state.model ? *state.model : Model{});
     state.model = std::make_shared<Model>(load_model(path));
+    if (state.backend_name == usual)
+      load_backend(state, cli::backend_name(arguments_, *state.model));
     state.terms.reset();
   }
   state.path = path;

@@ -83,11 +83,13 @@ SharedBytes map_file(const std::string& path) {
   return {view, {address, Mapping{path, view, status.st_dev, status.st_ino}}};
 }
 
-SharedBytes read_model_bytes(const std::string& path) {
+SharedBytes read_model_bytes(const std::string& path,
+                             bool (*may_be_larger)(std::string_view bytes)) {
   struct stat status{};
   const bool stream = ::stat(path.c_str(), &status) == 0 && S_ISFIFO(status.st_mode);
   SharedBytes bytes = stream ? read_stream(path) : map_file(path);
-  if (bytes.view.size() > limits::kMaxFileBytes) {
+  const bool is_exempt = !stream && may_be_larger != nullptr && may_be_larger(bytes.view);
+  if (bytes.view.size() > limits::kMaxFileBytes && !is_exempt) {
     throw InputError(path +
                      ": a model's file is limited to 2 GiB; larger weights are external data");
   }

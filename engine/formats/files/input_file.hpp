@@ -66,8 +66,10 @@ struct Mapping {
 
 /// Maps a regular file. Throws InputError for anything else.
 SharedBytes map_file(const std::string& path);
-/// The same, but reads a pipe to its end, and refuses more than limits::kMaxFileBytes.
-SharedBytes read_model_bytes(const std::string& path);
+/// The same, but reads a pipe to its end, and refuses more than limits::kMaxFileBytes unless a
+/// regular file `may_be_larger`.
+SharedBytes read_model_bytes(const std::string& path,
+                             bool (*may_be_larger)(std::string_view bytes) = nullptr);
 
 /// A hash of `bytes`. Those of a mapped file do not stay in memory.
 std::uint64_t checksum(const SharedBytes& bytes);

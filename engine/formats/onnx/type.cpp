@@ -120,7 +120,7 @@ void read_declaration(std::string_view message, bool at_boundary, Value& value, 
 }
 
 std::string_view kept_type(const Value& value) {
-  return value.is_redeclared ? "" : wire::find_bytes(value.passthrough, ValueInfoProto::type);
+  return value.is_redeclared() ? "" : wire::find_bytes(value.passthrough, ValueInfoProto::type);
 }
 
 std::string write_type(const TensorType& type, const SymbolTable& symbols,

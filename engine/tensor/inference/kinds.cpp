@@ -22,6 +22,7 @@ void infer_transpose(const Site& site) {
 }
 
 void infer_along(const Site& site) {
+  if (site.row.equivalent == "Slice") return infer_slice(site);
   if (!site.row.resizes || site.shape(0) == nullptr) return infer_same(site);
   Shape shape = *site.shape(0);
   for (const std::int64_t axis : site.axes().value_or(count_up(0, std::ssize(shape)))) {
@@ -205,6 +206,12 @@ Dim transposed_size(const Site& site, const Dim& size, const Window& window) {
 }
 
 void infer_pool(const Site& site) {
+  if (const auto* sizes = site.node.get<Ints>("output_shape")) {  // It resizes each channel.
+    Shape shape = site.shape(0, sizes->size() + 2);
+    std::ranges::transform(*sizes, shape.begin() + 2,
+                           [&](Dim size) { return site.sizes.as_size(size); });
+    return site.set(0, std::move(shape));
+  }
   const auto* kernel = site.node.get<Ints>("kernel_shape");
   require(kernel != nullptr, "'kernel_shape' is missing");
   Shape shape = site.shape(0, kernel->size() + 2);

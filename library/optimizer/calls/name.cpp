@@ -115,12 +115,13 @@ class CallNamer {
   }
 
   void name_op(const graphs::Scope<Graph>& scope, Node& node) {
+    if (!table_) table_ = op_table(backend_);
+    if (has_own_layout(node, *table_, *scope.opsets)) return;
     while (!node.inputs.empty() && node.inputs.back() == kNoValue) node.inputs.pop_back();
     std::erase(node.outputs, kNoValue);
     if (node.outputs.size() != 1) {
       throw InternalError(describe(*scope.graph, node) + " has a layout and not one result");
     }
-    if (!table_) table_ = op_table(backend_);
     const std::string wanted = call_name(node, table_->find(node, *scope.opsets));
     std::string& name = names_[{qualified_name(node.domain, wanted), node.overload,
                                 node.layout.inputs, node.layout.outputs}];

@@ -223,7 +223,7 @@ void apply_boundary(Model& model, const Boundary& boundary) {
   Value outer{.name = old.name,
               .type = graphs::permuted(old.type, perm),
               .passthrough = std::exchange(old.passthrough, {}),
-              .is_redeclared = true};
+              .new_order = graphs::compose(std::exchange(old.new_order, {}), perm)};
   if (const TensorPtr data = std::exchange(old.fallback, nullptr)) {
     outer.fallback = rearrange(*data, data->dims, perm, graphs::compose(data->dims, perm));
   }

@@ -41,7 +41,7 @@ std::vector<Boundary> parse_boundaries(const Model& model, const OpTable& table,
 void apply_boundary(Model& model, const Boundary& boundary);
 
 /// Only records it, after whatever an earlier run recorded. Whoever changes the value's type must
-/// set its Value::is_redeclared too.
+/// set its Value::new_order too.
 void record_boundary(Model& model, Side side, std::string_view name, const Perm& perm);
 
 /// What the metadata holds for the tensor; empty if nothing. Throws InputError if it is malformed.

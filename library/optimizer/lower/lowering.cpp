@@ -203,6 +203,11 @@ void set_axes(Graph& graph, Node& node, const Parameter& place, std::vector<std:
 
 }  // namespace
 
+bool has_own_layout(const Node& node, const OpTable& table, const std::vector<Opset>& opsets) {
+  const OpRow* row = node.domain.empty() ? nullptr : table.find(node, opsets);
+  return row != nullptr && row->laid_out;
+}
+
 LayoutChooser::LayoutChooser(const Graph& graph, const std::vector<Opset>& opsets,
                              const OpTable& table, const Backend& backend)
     : graph_(graph), opsets_(opsets), table_(table), backend_(backend) {
@@ -242,6 +247,7 @@ Layout LayoutChooser::layout(const LayoutRule& rule, const Node& node, const OpR
 }
 
 std::vector<LayoutChoice> LayoutChooser::layouts(const Node& node) const {
+  if (has_own_layout(node, table_, opsets_)) return {{node.layout}};
   std::vector<LayoutChoice> legal;
   std::vector<LayoutChoice> illegal;
   for (const LayoutRule& rule : backend_.layouts) {

@@ -14,6 +14,9 @@ struct LayoutChoice {
   std::int64_t price = 0;
 };
 
+/// Whether the node's row says that it keeps the layout that it came with.
+bool has_own_layout(const Node& node, const OpTable& table, const std::vector<Opset>& opsets);
+
 /// Tells which layouts a backend accepts for the nodes of one graph with inferred types. All four
 /// arguments must outlive it, and the graph's nodes must not change.
 class LayoutChooser {

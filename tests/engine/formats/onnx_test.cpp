@@ -77,7 +77,7 @@ TEST_CASE("a boundary is written as declared until it is redeclared") {
   Model model = parse("x: f32[2,3]; output x");
   model.graph.values[0].type.shape = Shape{3, 2};
   check_written(model, "x: f32[2,3]");
-  model.graph.values[0].is_redeclared = true;
+  model.graph.values[0].new_order = {1, 0};
   check_written(model, "x: f32[3,2]");
 }
 
