@@ -27,6 +27,7 @@ formats_lib = static_library(
   'tflite/encode.cpp',
   'tflite/from_file.cpp',
   'tflite/origins.cpp',
+  'tflite/overwrites.cpp',
   'tflite/reader.cpp',
   'tflite/schema.cpp',
   'tflite/table.cpp',

@@ -482,6 +482,18 @@ def agree(want, got):
     return all(np.allclose(a, b, atol=1e-3, rtol=1e-3) for a, b in zip(want, got, strict=True))
 
 
+def copies(content):
+    """The SLICE and CONCATENATION ops whose result is the whole of their first operand."""
+    model = tfl.unpack(content)
+    graph = model.subgraphs[0]
+    return collections.Counter(
+        name
+        for op in graph.operators or []
+        if (name := tfl.op_name(model, op)) in ("SLICE", "CONCATENATION")
+        and np.array_equal(graph.tensors[op.inputs[0]].shape, graph.tensors[op.outputs[0]].shape)
+    )
+
+
 def check(seed, folder):
     """Optimises one graph and compares. Gives its transposes before and after."""
     maker = Maker(seed)
@@ -496,7 +508,8 @@ def check(seed, folder):
     for size in (None, 3)[: 1 + bool(maker.pool[0].dynamic)]:
         tfl.assert_same(original, optimised, tfl.PLAIN if maker.is_float else tfl.REFERENCE, size)
     before, after = (collections.Counter(tfl.op_names(each)) for each in (original, optimised))
-    assert (after - before).keys() <= MOVEMENTS, f"more ops: {after - before}"
+    gained = after - before - copies(optimised)
+    assert gained.keys() <= MOVEMENTS, f"more ops: {gained}"
     if backend == "litert":
         assert after["TRANSPOSE"] <= before["TRANSPOSE"], "more transposes"
         runners = [tfl.load(each, tfl.XNNPACK) for each in (original, optimised)]

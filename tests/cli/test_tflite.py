@@ -193,6 +193,22 @@ def test_ethos_backends_keep_an_op_where_vela_takes_it(optimise):
             assert "TRANSPOSE" in tfl.op_names(optimise(model, "-b", chip))
 
 
+@pytest.mark.parametrize("rank", [2, 6])
+@pytest.mark.parametrize("maker", ["RESHAPE", "ADD"])
+def test_no_op_writes_over_a_tensor_that_is_still_needed(optimise, maker, rank):
+    # Once the permute is a view, LiteRT would run MUL in the memory that COS has yet to read.
+    b = Builder()
+    tall, wide = [1] * (rank - 2) + [6, 1], [1] * (rank - 1) + [6]
+    x = b.unary("NEG", b.input([6] if maker == "RESHAPE" else tall))
+    kept = b.op(
+        maker, [x, tall if maker == "RESHAPE" else b.constant(floats(*tall))], b.like(x, tall)
+    )
+    turned = b.transpose(kept, [*range(rank - 2), rank - 1, rank - 2])
+    scaled = b.op("MUL", [turned, b.constant(floats(*wide))], b.like(turned))
+    result = optimise(b.finish(b.unary("SIN", scaled), b.unary("COS", kept)))
+    assert "TRANSPOSE" not in tfl.op_names(result)
+
+
 def test_softmax_stays_on_the_last_axis(optimise):
     def softmax(order):
         b = Builder()

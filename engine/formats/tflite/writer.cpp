@@ -4,6 +4,7 @@
 
 #include "engine/formats/tflite/forms.hpp"
 #include "engine/formats/tflite/origins.hpp"
+#include "engine/formats/tflite/overwrites.hpp"
 #include "engine/formats/tflite/tensors.hpp"
 #include "engine/formats/tflite/tflite.hpp"
 #include "engine/support/error.hpp"
@@ -59,7 +60,8 @@ class GraphEncoder {
         editor_(editor),
         tensors_(graph, editor),
         producers_(graph.values.size()),
-        readers_(graph.values.size()) {
+        readers_(graph.values.size()),
+        unsafe_(unsafe_overwrites(graph)) {
     for (const Node& node : graph.nodes) {
       for (const ValueId id : node.inputs) {
         if (id != kNoValue) readers_[id].push_back(&node);
@@ -116,11 +118,26 @@ class GraphEncoder {
     return tensors_.of(id);
   }
 
+  /// `tensor`, which holds the operand `id`, or a copy of it if the op must not write over it.
+  std::int64_t protect(const Node& node, ValueId id, std::int64_t tensor) {
+    if (!unsafe_.contains({&node, id}) || tensors_.data(id) || !type(id).shape || shape(id).empty())
+      return tensor;
+    const std::int64_t copy = tensors_.add(type(id), editor_.tensor(tensor));
+    const Ints sizes = with_open_sizes(shape(id));
+    // More delegates take a SLICE, but it has at most five axes.
+    if (sizes.size() <= 5) {
+      add_movement("SLICE", {tensor, list(Ints(sizes.size(), 0)), list(sizes)}, copy);
+    } else {
+      add_movement("CONCATENATION", {tensor}, copy, {.attributes = {{"axis", std::int64_t{0}}}});
+    }
+    return copy;
+  }
+
   void write_verbatim(const Node& node, const Table& source) {
     Ints inputs = source.ints(slots::Operator::inputs);
     Ints outputs = source.ints(slots::Operator::outputs);
     for (std::size_t k = 0; k < std::min(inputs.size(), node.inputs.size()); ++k)
-      inputs[k] = operand(node.inputs[k], inputs[k]);
+      inputs[k] = protect(node, node.inputs[k], operand(node.inputs[k], inputs[k]));
     for (std::size_t k = 0; k < outputs.size(); ++k) {
       if (outputs[k] >= 0)
         outputs[k] = tensors_.keep(node.outputs.at(k), *editor_.old_tensor(outputs[k]));
@@ -342,6 +359,7 @@ class GraphEncoder {
       } else {
         inputs[k] = operand(node.input(place), inputs[k],
                             channel_parameters(builtin, node, place, inputs[k]));
+        inputs[k] = protect(given, node.input(place), inputs[k]);
       }
     }
     Ints outputs;
@@ -376,6 +394,7 @@ class GraphEncoder {
   std::vector<std::vector<const Node*>> readers_;
   /// Views that the op before them has taken over.
   std::set<const Node*> absorbed_;
+  std::set<std::pair<const Node*, ValueId>> unsafe_;
 };
 
 }  // namespace
