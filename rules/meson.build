@@ -1,5 +1,5 @@
 standard_rules = custom_target(
-  input: ['constants.rules', 'permutes.rules', 'commute.rules', 'products.rules', 'weights.rules'],
+  input: ['constants.rules', 'permutes.rules', 'commute.rules', 'products.rules'],
   output: 'standard_rules.cpp',
   command: embed + ['standard_rule_files', '@OUTPUT@', '@INPUT@'],
 )
@@ -15,6 +15,7 @@ rules_lib = static_library(
   'reorder/axes.cpp',
   'reorder/bodies.cpp',
   'reorder/product.cpp',
+  'reorder/signature.cpp',
   'reorder/within.cpp',
   'language/site.cpp',
   'language/tensor_egraph.cpp',

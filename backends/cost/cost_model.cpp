@@ -91,8 +91,9 @@ CostModel::Assessment CostModel::assess_op(const rules::Site& site) const {
   for (const Body& body : tensors_.bodies(site.operation.instance)) {
     const auto [transposes, bytes] = count_transposes(body.graph);
     found.price += {static_cast<double>(transposes) * price_of_transpose({}).transposes, bytes};
-    if (!node.is("If")) found.looped += transposes;
+    found.inside += transposes;
   }
+  if (!node.is("If")) found.looped = found.inside;
   return found;
 }
 
@@ -160,9 +161,10 @@ std::optional<extract::Cost> CostModel::cost(NodeId node, Context context) {
     }
   } else {
     // What is true of the input's node already does not count against its other orders.
-    const Assessment was = is_op && imported_.source(origin) != rules::Imported::kNone
-                               ? *assess(origin)
-                               : Assessment{.price = is_op ? price : Price()};
+    const Assessment was =
+        is_op && imported_.source(origin) != rules::Imported::kNone
+            ? *assess(origin)
+            : Assessment{.price = is_op ? price : Price(), .inside = assessment->inside};
     if (against.breaks_limit || (against.is_invalid && !was.objections.is_invalid) ||
         (against.is_slow && !was.objections.is_slow) ||
         against.shortness > was.objections.shortness) {
@@ -170,7 +172,7 @@ std::optional<extract::Cost> CostModel::cost(NodeId node, Context context) {
     }
     if (context.is_in_unit && assessment->ops > 1) return {};
     // A body may run many times, so no transpose moves into one.
-    if (is_op && price.transposes > was.price.transposes) return {};
+    if (assessment->inside > was.inside) return {};
     if (was.price.hidden_bytes > 0) price.hidden_transposes = price.hidden_bytes = 0;
     ties = is_op && origin == node ? kBuiltOp : kChangedOp * assessment->ops;
   }

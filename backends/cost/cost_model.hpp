@@ -45,8 +45,8 @@ class CostModel {
     Objections objections;
     Price price;
     int ops = 0;
-    /// The transposes in a loop's body.
-    std::int64_t looped = 0;
+    /// The transposes in its bodies, and those of them that are in a loop.
+    std::int64_t inside = 0, looped = 0;
   };
 
   /// Null for a node that is neither an op nor a real movement.

@@ -7,20 +7,19 @@
 #include <algorithm>
 #include <cmath>
 #include <memory>
-#include <nlohmann/json.hpp>
 #include <optional>
 #include <unordered_map>
 
 #include "engine/formats/files/input_file.hpp"
 #include "engine/formats/limits.hpp"
 #include "engine/support/error.hpp"
+#include "engine/support/json.hpp"
 
 namespace untwist {
 namespace {
 
 using extract::Cost;
 using extract::kNone;
-using Json = nlohmann::json;
 
 constexpr int kSolutionVersion = 1;
 /// So that no sum of costs overflows.
@@ -261,23 +260,21 @@ class Reader final : public nlohmann::json_sax<Json> {
 };
 
 std::string name_of(const std::vector<std::string>& names, std::size_t id) {
-  return json_string(names.empty() ? std::to_string(id) : names[id]);
+  return names.empty() ? std::to_string(id) : names[id];
 }
 
-/// `text(k)` for each k below `count`, with separators.
-template <typename Text>
-std::string joined(std::size_t count, std::string_view separator, Text text) {
-  std::string result;
-  for (std::size_t k = 0; k < count; ++k) result.append(k == 0 ? "" : separator).append(text(k));
-  return result;
+/// Adds a key that is known to be new, without looking at all the others.
+void append(Json& object, std::string key, Json value) {
+  object.get_ref<Json::object_t&>().emplace_back(std::move(key), std::move(value));
 }
 
-std::string cost_json(const Cost& cost, std::size_t parts) {
+Json cost_json(const Cost& cost, std::size_t parts) {
   while (std::any_of(cost.begin() + parts, cost.end(), [](double each) { return each != 0; })) {
     ++parts;
   }
-  const std::string list = joined(parts, ", ", [&](auto k) { return fmt::format("{}", cost[k]); });
-  return parts == 1 ? list : "[" + list + "]";
+  Json list = Json::array();
+  for (std::size_t k = 0; k < parts; ++k) list.push_back(json_number(cost[k]));
+  return parts == 1 ? list[0] : list;
 }
 
 }  // namespace
@@ -298,50 +295,50 @@ std::string write_egraph_json(const NamedProblem& named) {
   const extract::Problem& problem = named.problem;
   extract::check(problem);
   // A child is named by a node of its class. A class with none gets one that cannot be chosen.
-  std::vector<std::string> stand_ins(problem.class_count), lines;
+  std::vector<std::string> stand_ins(problem.class_count);
   for (std::size_t id = problem.nodes.size(); id-- > 0;) {
     stand_ins[problem.nodes[id].eclass] = name_of(named.node_ids, id);
   }
+  Json json{{"nodes", Json::object()}, {"root_eclasses", Json::array()}};
   for (std::size_t id = 0; id < problem.class_count; ++id) {
     if (!stand_ins[id].empty()) continue;
-    stand_ins[id] = fmt::format("\"untwist.empty.{}\"", id);
-    lines.push_back(fmt::format(R"({}: {{"op": "", "eclass": {}, "subsumed": true}})",
-                                stand_ins[id], name_of(named.class_ids, id)));
+    stand_ins[id] = fmt::format("untwist.empty.{}", id);
+    append(json["nodes"], stand_ins[id],
+           {{"op", ""}, {"eclass", name_of(named.class_ids, id)}, {"subsumed", true}});
   }
   for (std::size_t id = 0; id < problem.nodes.size(); ++id) {
     const extract::Problem::Node& node = problem.nodes[id];
-    lines.push_back(fmt::format(
-        R"({}: {{"op": {}, "eclass": {}, "children": [{}], "cost": {}{}}})",
-        name_of(named.node_ids, id), name_of(named.ops, id), name_of(named.class_ids, node.eclass),
-        joined(node.child_count, ", ",
-               [&](auto k) { return stand_ins[problem.children(node)[k]]; }),
-        cost_json(node.cost, named.cost_parts),
-        node.group == kNone ? "" : ", \"group\": " + name_of(named.group_ids, node.group)));
+    Json entry{{"op", name_of(named.ops, id)},
+               {"eclass", name_of(named.class_ids, node.eclass)},
+               {"children", Json::array()},
+               {"cost", cost_json(node.cost, named.cost_parts)}};
+    for (const std::uint32_t child : problem.children(node))
+      entry["children"].push_back(stand_ins[child]);
+    if (node.group != kNone) entry["group"] = name_of(named.group_ids, node.group);
+    append(json["nodes"], name_of(named.node_ids, id), std::move(entry));
   }
-  const std::string capacities = joined(problem.capacities.size(), ", ", [&](auto k) {
-    return fmt::format("{}: {}", name_of(named.group_ids, k), problem.capacities[k]);
-  });
-  return fmt::format("{{\n  \"nodes\": {{\n    {}\n  }},\n{}  \"root_eclasses\": [{}]\n}}\n",
-                     joined(lines.size(), ",\n    ", [&](auto k) { return lines[k]; }),
-                     capacities.empty() ? "" : "  \"capacities\": {" + capacities + "},\n",
-                     joined(problem.roots.size(), ", ",
-                            [&](auto k) { return name_of(named.class_ids, problem.roots[k]); }));
+  for (const std::uint32_t root : problem.roots)
+    json["root_eclasses"].push_back(name_of(named.class_ids, root));
+  if (!problem.capacities.empty()) json["capacities"] = Json::object();
+  for (std::size_t k = 0; k < problem.capacities.size(); ++k) {
+    append(json["capacities"], name_of(named.group_ids, k), problem.capacities[k]);
+  }
+  return json_text(json);
 }
 
 std::string write_solution_json(const NamedProblem& named, const extract::Solution& solution) {
-  std::string choices;
+  Json json{{"format_version", kSolutionVersion},
+            {"cost", cost_json(solution.cost, named.cost_parts)},
+            {"optimal", solution.optimal},
+            {"lower_bound", cost_json(solution.lower_bound, named.cost_parts)},
+            {"stopped_by", solution.stopped_by.empty() ? Json() : Json(solution.stopped_by)},
+            {"choices", Json::object()}};
   for (std::size_t id = 0; id < solution.choices.size(); ++id) {
     if (solution.choices[id] == kNone) continue;
-    choices +=
-        fmt::format("{}\n    {}: {}", choices.empty() ? "" : ",", name_of(named.class_ids, id),
-                    name_of(named.node_ids, solution.choices[id]));
+    append(json["choices"], name_of(named.class_ids, id),
+           name_of(named.node_ids, solution.choices[id]));
   }
-  return fmt::format(
-      "{{\n  \"format_version\": {},\n  \"cost\": {},\n  \"optimal\": {},\n  \"lower_bound\": {},\n"
-      "  \"stopped_by\": {},\n  \"choices\": {{{}\n  }}\n}}\n",
-      kSolutionVersion, cost_json(solution.cost, named.cost_parts), solution.optimal,
-      cost_json(solution.lower_bound, named.cost_parts),
-      solution.stopped_by.empty() ? "null" : json_string(solution.stopped_by), choices);
+  return json_text(json, 2);
 }
 
 }  // namespace untwist

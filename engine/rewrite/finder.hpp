@@ -27,6 +27,9 @@ struct CompiledRule {
   bool may_wait = false;
   /// The rows of such matches.
   std::vector<std::uint32_t> waiting;
+  /// If set, it is asked of the class at `gated_word` of each row.
+  std::function<bool(ClassId)> gate;
+  std::size_t gated_word = 0;
   /// Reused for each match that goes to the Evaluator.
   Match match;
   bool enabled = true;

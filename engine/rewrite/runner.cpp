@@ -313,6 +313,7 @@ void Runner::State::apply_each(std::size_t rule) {
   std::size_t done = 0;
   const Rows& rows = current.pending[Need::All];
   for (const std::uint32_t* row = rows.begin(); row != rows.end(); row += width) {
+    if (current.gate && !current.gate(ClassId{row[current.gated_word]})) continue;
     const std::size_t before = graph_->node_id_count();
     const bool merged = script != nullptr ? script->apply(*graph_, row, evaluator_, current.match)
                                           : apply_observed(rule, row);
@@ -402,6 +403,17 @@ bool Runner::set_enabled(std::string_view name, bool enabled) {
   return state_->set_enabled(name, enabled);
 }
 bool Runner::is_enabled(std::size_t rule) const { return state_->compiled.at(rule).enabled; }
+void Runner::set_gate(std::size_t rule, std::function<bool(ClassId)> admits) {
+  const Rule& gated = state_->rules.at(rule);
+  CompiledRule& compiled = state_->compiled[rule];
+  compiled.gate = std::move(admits);
+  // A row has the root, and then a word for each variable and three for each run.
+  const VariableId left = gated.action->left ? gated.action->left->variable : kNoVariable;
+  for (VariableId k = 0; left < gated.left.variables.size() && k <= left; ++k) {
+    compiled.gated_word += k > 0 && gated.left.variables[k - 1].is_run ? 3 : 1;
+  }
+}
+
 void Runner::rematch() { state_->rematch(); }
 
 RunResult Runner::run(EGraph& graph, const RunOptions& options) {

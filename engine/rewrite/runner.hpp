@@ -101,6 +101,9 @@ class Runner {
   /// Not during a run. Says whether any rule has that name.
   bool set_enabled(std::string_view name, bool enabled);
   bool is_enabled(std::size_t rule) const;
+  /// From now on, a match of the rule is skipped unless `admits` is true of the class that it would
+  /// add to. The rule's left side must be its root or a variable.
+  void set_gate(std::size_t rule, std::function<bool(ClassId)> admits);
   /// Makes the next iteration look at every match again.
   void rematch();
 

@@ -103,8 +103,6 @@ struct Node {
   /// In a result of optimize(), a node in another layout is named after a Kernel.
   Layout layout;
   Passthrough passthrough;
-  /// The optimiser was given this node, and no rule has changed it.
-  bool is_as_given = false;
 
   const AttributeValue* find(std::string_view attribute) const;
   /// Null if the attribute is absent or of another kind.

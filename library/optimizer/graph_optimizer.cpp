@@ -27,8 +27,14 @@ rules::Dialect dialect_of(const Job& job, const std::vector<Opset>& opsets) {
       .interleave = backend.option("interleave") != 0,
   };
   features.max_rank = std::min<std::size_t>(features.max_rank, max_rank(backend));
+  const auto has_layouts = [&backend](const OpRow& row) {
+    const auto covers = [&](const LayoutRule& rule) {
+      return rule.ops.contains(row.domain, row.name);
+    };
+    return std::ranges::count_if(backend.layouts, covers) > 1;
+  };
   return {job.table, opsets, features,
-          [&backend](const OpRow& row) { return backend.crossable(row); }};
+          [&backend](const OpRow& row) { return backend.crossable(row); }, has_layouts};
 }
 
 rules::Caps caps_of(const Job& job) {
@@ -108,6 +114,7 @@ GraphOptimizer::GraphOptimizer(Job& job, const Graph& graph, const std::vector<O
       runner_.add_rule(std::move(rule));
     }
   }
+  planner_.limit_movements(runner_);
   tensors_.add_literal_twins();
   tensors_.graph().rebuild();
   planner_.set_crowded_at(kFreeGrowth + job.options.limits.growth * tensors_.graph().node_count());
@@ -124,7 +131,6 @@ GraphOptimizer::GraphOptimizer(Job& job, const Graph& graph, const std::vector<O
       }
     }
   }
-  if (layouts_.empty()) runner_.set_enabled("other-layout", false);  // It matches most nodes.
   planner_.set_layouts([this](NodeId origin) {
     const Layouts* accepted = layouts_of(origin);
     return accepted == nullptr ? std::span<const Layout>() : accepted->layouts;
@@ -257,11 +263,12 @@ Graph GraphOptimizer::extract() {
     lower_bound_ = solution.lower_bound[kFirstMeasure];
     try {
       return rules::emit_graph(tensors_, graph_, imported_, selected,
-                               max_permute_rank(job_.backend));
+                               max_permute_rank(job_.backend), is_kept_);
     } catch (const rules::UnreadableSize& missing) {
       const auto birth = imported_.births.find(missing.symbol);
       if (birth == imported_.births.end() || !kept.insert(missing.symbol).second) {
         job_.stop("sizes");
+        is_kept_.assign(graph_.nodes.size(), true);
         return graph_;
       }
       imported_.roots.push_back(imported_.classes[birth->second]);

@@ -39,6 +39,8 @@ struct Job {
   bool record_history = false;
   /// If set, extract() checks the caller's own rules and rows on what they matched.
   std::function<void(GraphOptimizer&)> check;
+  /// For each node of the main graph, once that is optimised: whether it is the input's own.
+  std::vector<bool> is_kept;
   Report report;
 
  private:
@@ -72,6 +74,8 @@ class GraphOptimizer {
 
   /// After extract(): what it chose, and the least that the objective's first measure could be.
   const rules::Choice& choice() const { return choice_; }
+  /// For each node of that graph, whether it is the input's own.
+  const std::vector<bool>& is_kept() const { return is_kept_; }
   double lower_bound() const { return lower_bound_; }
 
  private:
@@ -105,6 +109,7 @@ class GraphOptimizer {
   std::string place_;
   BackendPrices prices_;
   rules::Choice choice_;
+  std::vector<bool> is_kept_;
   double lower_bound_ = 0;
 };
 

@@ -77,13 +77,12 @@ void check_types(const Job& job, Model& model) {
     built.emplace_back().reserve(scope.graph->values.size());
     for (const Value& value : scope.graph->values) built.back().push_back(value.type);
   }
-  // Folded constants can show that a node of the input was broken all along. And a rewrite keeps a
-  // tensor's size, so one that now proves too large was so before.
+  // Folded constants can show that a node of the input was broken all along.
   std::optional<std::string> fault_of_input;
   try {
     infer_types(model, job.table);
   } catch (const BrokenNode& error) {
-    if (!error.node->is_as_given && !error.is_too_large) {
+    if (!job.is_kept.at(error.node - model.graph.nodes.data())) {
       throw InternalError(std::string("the result cannot run: ") + error.what());
     }
     fault_of_input = error.what();
@@ -126,6 +125,7 @@ double search(Job& job, Model& model, Graph& graph, const std::vector<Opset>& op
                        measure(best) < kWorthAnother * measure(graph);
     std::ranges::copy_if(graph.values, std::back_inserter(best.values), &Value::is_kept);
     graph = std::move(best);
+    if (&graph == &model.graph) job.is_kept = optimizer.is_kept();
     if (!again) return optimizer.lower_bound();
     check_types(job, model);  // This also finds the elements of the new lists of axes and sizes.
     job.report.stopped_by = stopped_before;
@@ -147,7 +147,6 @@ std::vector<Boundary> prepare(Job& job, Model& model) {
       parse_boundaries(model, job.table, Side::input, job.options.input_layouts);
   std::ranges::move(parse_boundaries(model, job.table, Side::output, job.options.output_layouts),
                     std::back_inserter(boundaries));
-  for (Node& node : model.graph.nodes) node.is_as_given = true;
   for (const Boundary& boundary : boundaries) apply(job, model, boundary);
   std::erase_if(boundaries, [](const Boundary& boundary) { return boundary.perm.has_value(); });
   bool changed = false;

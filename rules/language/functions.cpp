@@ -1,4 +1,4 @@
-// The families and functions that the standard rules call. docs/rules.md describes each.
+// The families and functions that the standard rules call. docs/tensor-rules.md describes each.
 #include <algorithm>
 
 #include "rules/language/planner.hpp"
@@ -81,10 +81,13 @@ void declare_families(TensorEGraph& tensors) {
     return row.flips || (row.domain.empty() && (row.name == "MatMul" || row.name == "Gemm"));
   });
   family("crossable", [](const OpRow& row) { return way_of(row).has_value(); });
-  family("has-layout", [=](const OpRow& row) { return !is_elementwise(row); });
+  family("structured", [=](const OpRow& row) {
+    return way_of(row).value_or(Way::flags) != Way::flags && !is_elementwise(row);
+  });
+  family("has-layout", [&](const OpRow& row) { return tensors.dialect().has_layouts(row); });
 }
 
-void declare_movement_functions(TensorEGraph& tensors, Planner& planner) {
+void declare_movement_functions(TensorEGraph& tensors) {
   rewrite::Language& language = tensors.language();
   Moves& moves = tensors.moves();
   const rewrite::Type movement = tensors.movement_sort();
@@ -106,10 +109,6 @@ void declare_movement_functions(TensorEGraph& tensors, Planner& planner) {
   language.add_function({"moved", {kClassType, movement}, kClassType, [&](EGraph&, Arguments a) {
                            return moved(tensors, a[0].as_class(), a[1].as_attr());
                          }});
-  language.add_function(
-      {"has-room", {kClassType}, kBoolType, [&](EGraph& graph, Arguments a) -> Result {
-         return RuleValue::boolean(planner.has_room(graph.size(a[0].as_class())));
-       }});
 }
 
 void declare_constant_functions(TensorEGraph& tensors) {
@@ -218,9 +217,6 @@ void declare_plan_functions(TensorEGraph& tensors, Planner& planner) {
     const AttrId move = moves[operand_count(step) + k];
     return move == kNoAttr ? move : tensors.moves().inverse(move);
   };
-  language.add_function({"new", {plan}, kBoolType, [&](EGraph&, Arguments a) -> Result {
-                           return RuleValue::boolean(planner.take(a[0].as_attr()));
-                         }});
   language.add_function({"swaps", {plan}, kBoolType, [&](EGraph&, Arguments a) -> Result {
                            return RuleValue::boolean(planner.plan(a[0].as_attr()).swaps);
                          }});
@@ -261,6 +257,7 @@ void declare_plan_functions(TensorEGraph& tensors, Planner& planner) {
        kClassType});
   language.add_function(
       {"restore", {plan, kClassType}, kClassType, [&, exit](EGraph& graph, Arguments a) -> Result {
+         planner.note_done(a[0].as_attr());
          if (tensors.facts(a[1].as_class()).tuple != kNoSite) {
            return class_of(
                graph.add({tensors.ops().permute_each, a[0].as_attr()}, {a[1].as_class()}));
@@ -273,11 +270,17 @@ void declare_plan_functions(TensorEGraph& tensors, Planner& planner) {
 
 void declare_functions(TensorEGraph& tensors, Planner& planner) {
   declare_families(tensors);
-  declare_movement_functions(tensors, planner);
+  declare_movement_functions(tensors);
   declare_constant_functions(tensors);
   declare_follow_functions(tensors, planner);
   declare_plan_functions(tensors, planner);
   declare_vocabulary(tensors);
+  // Rule files of version 1 may ask these, which the planner and the runner now see to.
+  for (const auto& [name, type] :
+       {std::pair("new", tensors.plan_sort()), {"has-room", kClassType}}) {
+    tensors.language().add_function(
+        {name, {type}, kBoolType, [](EGraph&, Arguments) { return RuleValue::boolean(true); }});
+  }
   tensors.language().declare_functions_local();
 }
 

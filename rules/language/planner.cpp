@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "engine/rewrite/action.hpp"
+
 namespace untwist::rules {
 
 using egraph::index;
@@ -14,6 +16,12 @@ bool mixes_types(const Site& site) {
   const DType left = site.types[0].dtype;
   const DType right = site.types[1].dtype;
   return left != right && left != DType::unknown && right != DType::unknown;
+}
+
+bool has_only(const rewrite::Pattern& pattern, OpId op) {
+  const auto below = [&](const rewrite::Pattern& child) { return has_only(child, op); };
+  return pattern.form != rewrite::Pattern::Form::Node ||
+         (pattern.op == op && std::ranges::all_of(pattern.children, below));
 }
 
 }  // namespace
@@ -50,10 +58,11 @@ std::optional<AttrId> Planner::follow(NodeId node, std::size_t k, AttrId move, b
   // An op that has been found to do nothing needs no other order.
   if (!operands.empty() && graph.find(operands[0]) == graph.class_of(node)) return {};
   if (k < operands.size()) {
-    // Constants follow. They lead only where nothing else can.
+    // A constant can be stored in any order for free, so its orders are no reason to reorder an op
+    // that also reads live data. An op on constants alone has nothing else to go by.
     const bool constant = tensors_.facts(operands[k]).constancy != Constancy::live;
     if (constant && tensors_.facts(graph.class_of(node)).constancy == Constancy::live) return {};
-    // All operands of a wide op that have one shape lead alike.
+    // Operands of one shape ask the same of an op such as Concat, so they share operand 0's plans.
     const Site& wide = tensors_.site(site);
     if (k > 2 && wide.row != nullptr && wide.row->roles == std::vector{Role::data} &&
         wide.operation.instance == 0 && wide.types[k] == wide.types[0]) {
@@ -84,8 +93,7 @@ std::uint32_t Planner::make_plan(SiteId id, std::size_t k, AttrId move_id, bool 
   const Moves& moves = tensors_.moves();
   const Move& move = moves[move_id];
   if (site.row == nullptr || k >= site.types.size() ||
-      site.types[k].shape != moves.shape(move.from) ||
-      (dialect.crossable && !dialect.crossable(*site.row))) {
+      site.types[k].shape != moves.shape(move.from) || !dialect.crossable(*site.row)) {
     return kNoPlan;
   }
   const auto way = way_of(*site.row);
@@ -170,8 +178,9 @@ std::optional<AttrId> Planner::admit(NodeId node, std::uint32_t plan) {
   std::uint32_t orders = 0;
   for (std::uint32_t id = last; id != kNoStep; id = steps_[id].previous) {
     const Step& earlier = steps_[id].step;
-    if (earlier.plan == plan) return AttrId{id};
-    // One shape for each order is enough, and the first to come is the neighbours'.
+    if (earlier.plan == plan) return steps_[id].is_done ? std::nullopt : std::optional(AttrId{id});
+    // Plans with one `order` move the elements alike. The first is kept, as it has the shapes that
+    // the neighbouring nodes asked for.
     if (order != 0 && plans_[earlier.plan].order == order) return {};
     ++orders;
   }
@@ -181,8 +190,18 @@ std::optional<AttrId> Planner::admit(NodeId node, std::uint32_t plan) {
   return AttrId{last};
 }
 
-bool Planner::has_room(std::size_t movements) {
-  return is_below(movements, "movements", tensors_.caps().movements, kCrowdedMovements);
+void Planner::limit_movements(rewrite::Runner& runner) {
+  const rewrite::Function* moved = tensors_.language().find_function("moved");
+  for (std::size_t k = 0; k < runner.rules().size(); ++k) {
+    const rewrite::Rule& rule = runner.rules()[k];
+    if (rule.action->right.function != moved ||
+        !has_only(rule.left.pattern, tensors_.ops().permute))
+      continue;
+    runner.set_gate(k, [this](ClassId target) {
+      return is_below(tensors_.graph().size(target), "movements", tensors_.caps().movements,
+                      kCrowdedMovements);
+    });
+  }
 }
 
 bool Planner::is_below(std::size_t held, const char* name, std::size_t cap,
@@ -193,7 +212,5 @@ bool Planner::is_below(std::size_t held, const char* name, std::size_t cap,
   if (!caps_reached_.contains(name)) caps_reached_.emplace(name);
   return false;
 }
-
-bool Planner::take(AttrId id) { return !std::exchange(steps_[index(id)].taken, true); }
 
 }  // namespace untwist::rules

@@ -4,6 +4,7 @@
 #include <set>
 #include <string>
 
+#include "engine/rewrite/runner.hpp"
 #include "rules/language/tensor_egraph.hpp"
 
 namespace untwist::rules {
@@ -51,14 +52,16 @@ class Planner {
   std::optional<AttrId> next_layout(NodeId node);
   /// Notes the new node that a step has led to.
   void note_built(AttrId step, NodeId node);
-  /// False if it has been asked of this step before.
-  bool take(AttrId step);
+  /// Notes that a rule has stated the step's equality. It is not offered again.
+  void note_done(AttrId step) { steps_[egraph::index(step)].is_done = true; }
 
   const Step& step(AttrId id) const { return steps_[egraph::index(id)].step; }
   const Plan& plan(AttrId id) const { return plans_[step(id).plan]; }
 
-  /// Whether a tensor that this many movements lead to may have another.
-  bool has_room(std::size_t movements);
+  /// Puts off the matches of each rule that only makes permutes of permutes, where so many
+  /// movements lead to the tensor that Caps::movements is reached. Call it once the runner has all
+  /// its rules.
+  void limit_movements(rewrite::Runner& runner);
   /// Past this many e-nodes the caps are tight, so that tangled regions stop growing and plain
   /// ones still saturate.
   void set_crowded_at(std::size_t nodes) { crowded_at_ = nodes; }
@@ -76,7 +79,7 @@ class Planner {
     Step step;
     /// The node's step before this one.
     std::uint32_t previous;
-    bool taken;
+    bool is_done;
   };
 
   std::uint32_t make_plan(SiteId site, std::size_t k, AttrId move, bool by_flags);
@@ -100,7 +103,8 @@ class Planner {
   std::set<std::string, std::less<>> caps_reached_;
 };
 
-/// Adds the families and functions that rules call (docs/rules.md) to the language of `tensors`.
+/// Adds the families and functions that rules call (docs/tensor-rules.md) to the language of
+/// `tensors`.
 void declare_functions(TensorEGraph& tensors, Planner& planner);
 
 }  // namespace untwist::rules

@@ -30,8 +30,10 @@ struct Dialect {
   const OpTable& table;
   const std::vector<Opset>& opsets;
   Features features;
-  /// Whether a permute may cross an op. Empty: any that the table describes.
+  /// Whether a permute may cross an op.
   std::function<bool(const OpRow&)> crossable;
+  /// Whether the target may accept more than one layout for an op.
+  std::function<bool(const OpRow&)> has_layouts;
 
   const OpRow* row(const std::string& domain, const std::string& op) const {
     return table.find(domain, op, opset_version(opsets, domain));

@@ -13,7 +13,15 @@ import subprocess
 import pytest
 from conftest import PROGRAM, ROOT
 
-PAGES = ["tutorial", "sandbox", "tensor-rules", "rule-language", "backend-file", "ops"]
+PAGES = [
+    "tutorial",
+    "sandbox",
+    "tensor-rules",
+    "rule-language",
+    "backend-file",
+    "ops",
+    "architecture",
+]
 BLOCK = re.compile(r"^```(\w*)\n(.*?)^```$", re.MULTILINE | re.DOTALL)
 TYPED = re.compile(r"^(?:untwist|    \.\.\.)> (.*)$", re.MULTILINE)
 READERS = {
@@ -78,3 +86,16 @@ def test_every_sandbox_command_is_documented(untwist):
     lines = untwist("sandbox", input="help").stdout.splitlines()[1:]
     assert len(lines) > 20
     assert [line for line in lines if not re.search(rf"`{line.split()[0]}[ `]", page)] == []
+
+
+def test_every_standard_rule_is_documented():
+    files = sorted((ROOT / "rules").glob("*.rules"))
+    rules = {
+        (f.name, name) for f in files for name in re.findall(r"(?m)^rule (\S+):", f.read_text())
+    }
+    listed, file = set(), None
+    for line in (ROOT / "docs" / "rules.md").read_text().splitlines():
+        if row := re.match(r"\| (?:`(\S+\.rules)` )?\| (`.*?) \|", line):
+            file = row[1] or file
+            listed |= {(file, name) for name in re.findall(r"`(\S+)`", row[2])}
+    assert listed == rules

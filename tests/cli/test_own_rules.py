@@ -81,6 +81,13 @@ def test_a_false_row_is_refused(optimise, row, call, kind):
     assert f"own.{kind}: the row for " in message and "is false" in message
 
 
+def test_a_rule_file_may_ask_what_the_first_release_asked(optimise, tmp_path):
+    rules = """rule both: ?y@(?f:axis-op (permute ?x ?p)) let ?o = (follow-operand ?f 0 ?p)
+        if (new ?o) if (has-room ?y) => (restore ?o (rebuild ?o ?x))"""
+    optimise(wrapped("ReduceSum(#, [0])"), rules=rules)
+    assert ops_in(tmp_path) == ["ReduceSum"]
+
+
 def test_a_true_row_passes_in_silence(optimise, tmp_path):
     rows = "version 1\ndomain acme\nSoft : along axis=axis|-1 equivalent=Softmax"
     assert "trust" not in optimise(wrapped("acme.Soft(#)"), ops=rows).stdout

@@ -79,9 +79,9 @@ PAIRS = {
         "(?f:MaxPool (permute ?x [0 1 3 2])) => (permute (?f ?x) [0 1 3 2])",
     ),
     "branches-get-the-old-order": (
-        f"(?f:control ?a... (permute ?x ?p) ?b...) {FOLLOW} if (new ?o)"
+        f"(?f:control ?a... (permute ?x ?p) ?b...) {FOLLOW}"
         " => (restore ?o (rebuild ?o (moved (operands ?f) (entry ?o $i))...))",
-        f"(?f:control ?a... (permute ?x ?p) ?b...) {FOLLOW} if (new ?o)"
+        f"(?f:control ?a... (permute ?x ?p) ?b...) {FOLLOW}"
         " => (rebuild ?o (moved (operands ?f) (entry ?o $i))...)",
     ),
 }

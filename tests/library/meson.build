@@ -16,6 +16,7 @@ test(
     'boundaries_test.cpp',
     'calls_test.cpp',
     'lowering_test.cpp',
+    'selection_test.cpp',
     dependencies: [doctest_dep, optimizer_dep],
     override_options: test_options,
   ),

@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "engine/formats/egraph_json.hpp"
+#include "engine/support/json.hpp"
 #include "tools/view/labels.hpp"
 
 namespace untwist {
@@ -23,60 +24,54 @@ constexpr std::size_t kDrawnNodes = 400;
 constexpr std::size_t kDrawnIterations = 100;
 constexpr std::size_t kChartedIterations = 2000;
 
-/// A JSON string. Bytes that are not UTF-8 pass, and the browser replaces them.
-std::string quote(std::string_view text) {
-  std::string json = "\"";
-  for (const char c : text) {
-    const bool plain = static_cast<unsigned char>(c) >= ' ' && c != '"' && c != '\\';
-    json += plain ? std::string(1, c) : fmt::format("\\u{:04x}", static_cast<int>(c));
-  }
-  return json + '"';
-}
-
-/// A JSON array of `json(item)`.
-template <class Items, class Json = std::identity>
-std::string array(const Items& items, Json json = {}) {
-  std::string text;
-  for (const auto& item : items) text += fmt::format("{}{}", text.empty() ? "" : ",", json(item));
-  return "[" + text + "]";
-}
-
-std::string box_json(const Box& box) {
+Json boxes_json(const Drawing& drawing) {
   constexpr std::array kKinds{"input", "output", "op", "transpose"};
-  std::string json = fmt::format(
-      R"({{"kind":"{}","label":{},"name":{},"tensor":{},"type":{},"attributes":{},"scope":{},)"
-      R"("part":{},"reads":{},"constants":{},"isConstant":{})",
-      kKinds[static_cast<int>(box.kind)], quote(box.label), quote(box.name), quote(box.tensor),
-      quote(box.type), quote(box.attributes), quote(box.scope), box.part, array(box.reads),
-      array(box.constants, quote), box.is_constant);
-  if (box.kind == Box::Kind::transpose) {
-    json += fmt::format(R"(,"perm":"{}","bytes":{},"size":"{}")", list_label(box.perm),
-                        std::min(box.bytes, 1e300), format_bytes(box.bytes));
+  Json all = Json::array();
+  for (const Box& box : drawing.boxes) {
+    Json json{{"kind", kKinds[static_cast<int>(box.kind)]},
+              {"label", box.label},
+              {"name", box.name},
+              {"tensor", box.tensor},
+              {"type", box.type},
+              {"attributes", box.attributes},
+              {"scope", box.scope},
+              {"part", box.part},
+              {"reads", box.reads},
+              {"constants", box.constants},
+              {"isConstant", box.is_constant}};
+    if (box.kind == Box::Kind::transpose) {
+      json.update({{"perm", list_label(box.perm)},
+                   {"bytes", std::min(box.bytes, 1e300)},
+                   {"size", format_bytes(box.bytes)}});
+    }
+    if (const Remaining* why = box.reason) {
+      json["reason"] = {
+          {"type", why->type}, {"producer", why->producer}, {"consumer", why->consumer}};
+    }
+    all.push_back(std::move(json));
   }
-  if (box.reason != nullptr) {
-    json += fmt::format(R"(,"reason":{{"type":{},"producer":{},"consumer":{}}})",
-                        quote(box.reason->type), quote(box.reason->producer),
-                        quote(box.reason->consumer));
-  }
-  return json + "}\n";
+  return all;
 }
 
 /// The live nodes, oldest first. Those from `first_new` on are marked.
-std::string enodes_json(GraphOptimizer& optimizer, std::size_t first_new) {
+Json enodes_json(GraphOptimizer& optimizer, std::size_t first_new) {
   const rules::TensorEGraph& tensors = optimizer.tensors();
   const egraph::EGraph& graph = tensors.graph();
-  return array(graph.nodes(), [&](NodeId node) {
+  Json all = Json::array();
+  for (const NodeId node : graph.nodes()) {
     auto [text, closing] = enode_label(tensors, optimizer.graph(), node);
-    for (const rules::ClassId child : graph.children(node)) {
+    for (const rules::ClassId child : graph.children(node))
       text += fmt::format(" c{}", index(child));
-    }
-    return fmt::format(
-        R"({{"id":{},"class":{},"type":{},"text":{},"reads":{},"isPermute":{},"isNew":{}}})",
-        index(node), index(graph.class_of(node)),
-        quote(rules::to_string(tensors.type(graph.class_of(node)), tensors.symbols())),
-        quote(text + closing), array(graph.children(node), index<rules::ClassId>),
-        graph.op(node) == tensors.ops().permute, index(node) >= first_new);
-  });
+    all.push_back(
+        {{"id", node},
+         {"class", graph.class_of(node)},
+         {"type", rules::to_string(tensors.type(graph.class_of(node)), tensors.symbols())},
+         {"text", text + closing},
+         {"reads", graph.children(node)},
+         {"isPermute", graph.op(node) == tensors.ops().permute},
+         {"isNew", index(node) >= first_new}});
+  }
+  return all;
 }
 
 /// egraph-serialize has one number for a cost. That is the objective's first measure here, and a
@@ -114,7 +109,7 @@ Watcher Pictures::watcher() {
     if (wanted_.egraph_json) egraph_json_ = serialize_egraph(optimizer);
     if (!html) return;
     for (const NodeId node : optimizer.choice()) {
-      if (node != egraph::kNoNode) chosen_.push_back(std::to_string(index(node)));
+      if (node != egraph::kNoNode) chosen_.push_back(node);
     }
   };
   return watcher;
@@ -123,17 +118,19 @@ Watcher Pictures::watcher() {
 bool Pictures::note_iteration(GraphOptimizer& optimizer) {
   const egraph::EGraph& graph = optimizer.tensors().graph();
   const rewrite::Runner& runner = optimizer.runner();
-  std::vector<std::string> fired;
+  Json fired = Json::array();
   for (std::size_t k = 0; k < profile_.size(); ++k) {
     const std::uint64_t merges = runner.profile()[k].merges - profile_[k].merges;
-    if (merges > 0) fired.push_back(fmt::format("[{},{}]", quote(runner.rules()[k].name), merges));
+    if (merges > 0) fired.push_back(Json::array({runner.rules()[k].name, merges}));
   }
   drawing_ =
       drawing_ && graph.node_count() <= kDrawnNodes && iterations_.size() <= kDrawnIterations;
   const std::size_t first_new = iterations_.empty() ? graph.node_id_count() : node_ids_;
-  iterations_.push_back(fmt::format(R"({{"nodes":{},"classes":{},"fired":{},"enodes":{}}})",
-                                    graph.node_count(), graph.class_count(), array(fired),
-                                    drawing_ ? enodes_json(optimizer, first_new) : "null"));
+  iterations_.push_back(
+      json_text({{"nodes", graph.node_count()},
+                 {"classes", graph.class_count()},
+                 {"fired", fired},
+                 {"enodes", drawing_ ? enodes_json(optimizer, first_new) : Json()}}));
   node_ids_ = graph.node_id_count();
   profile_.assign(runner.profile().begin(), runner.profile().end());
   return iterations_.size() <= kChartedIterations;
@@ -141,12 +138,18 @@ bool Pictures::note_iteration(GraphOptimizer& optimizer) {
 
 std::string Pictures::page_data(const Report& report, const std::string& title) {
   give_reasons(after_, report);
-  return fmt::format(R"({{"model":{},"sizes":["{}","{}"],"report":{},"before":{},"after":{},)"
-                     R"("iterations":{},"chosen":{},"drawnNodes":{},"drawnIterations":{}}})",
-                     quote(title), format_bytes(report.before.bytes),
-                     format_bytes(report.after.bytes), to_json(report),
-                     array(before_.boxes, box_json), array(after_.boxes, box_json),
-                     array(iterations_), array(chosen_), kDrawnNodes, kDrawnIterations);
+  Json iterations = Json::array();
+  for (const std::string& each : iterations_) iterations.push_back(Json::parse(each));
+  return json_text({{"model", title},
+                    {"sizes", Json::array({format_bytes(report.before.bytes),
+                                           format_bytes(report.after.bytes)})},
+                    {"report", Json::parse(to_json(report))},
+                    {"before", boxes_json(before_)},
+                    {"after", boxes_json(after_)},
+                    {"iterations", iterations},
+                    {"chosen", chosen_},
+                    {"drawnNodes", kDrawnNodes},
+                    {"drawnIterations", kDrawnIterations}});
 }
 
 std::string Pictures::dot(const Report& report) {

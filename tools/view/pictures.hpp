@@ -29,8 +29,9 @@ class Pictures {
   Wanted wanted_;
   Drawing before_, after_;
   std::string egraph_json_;
-  /// As JSON: each iteration of the main graph's e-graph, and the nodes that were extracted.
-  std::vector<std::string> iterations_, chosen_;
+  /// As JSON: each iteration of the main graph's e-graph.
+  std::vector<std::string> iterations_;
+  std::vector<rules::NodeId> chosen_;
   /// Whether every iteration so far was small enough to draw.
   bool drawing_ = true;
   /// As they were at the last iteration.

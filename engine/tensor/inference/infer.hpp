@@ -9,10 +9,8 @@ namespace untwist {
 
 /// A node of the outermost graph can never run.
 struct BrokenNode : InputError {
-  BrokenNode(const std::string& message, const Node& broken, bool too_large)
-      : InputError(message), node(&broken), is_too_large(too_large) {}
+  BrokenNode(const std::string& message, const Node& broken) : InputError(message), node(&broken) {}
   const Node* node;
-  bool is_too_large;  ///< Its result has more bits than can be counted.
 };
 
 /// Sets Value::type and Value::elements in the main graph, its bodies and the model's functions.

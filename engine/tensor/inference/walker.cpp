@@ -26,10 +26,6 @@ bool contradicts(const TensorType& inferred, const TensorType& declared) {
                              });
 }
 
-struct TooLarge : InputError {
-  TooLarge() : InputError("the size of its result overflows") {}
-};
-
 /// Sizes of 0 are left out, as when a file is read.
 bool overflows(const TensorType& type) {
   std::int64_t bits = std::max(bit_width(type.dtype), 8);
@@ -174,8 +170,7 @@ void Walker::visit(Frame& frame, Node& node) {
     // A branch is often written for other shapes than this model's, and is never taken. And a
     // declared type that makes a node fail is the likelier fault.
     if (frame.always_runs && !frame.has_believed) {
-      throw BrokenNode(describe(frame.graph, node) + ": " + error.what(), node,
-                       dynamic_cast<const TooLarge*>(&error) != nullptr);
+      throw BrokenNode(describe(frame.graph, node) + ": " + error.what(), node);
     }
     frame.declared = nullptr;
     give_up();
@@ -260,7 +255,7 @@ void Walker::assign(Frame& frame, ValueId value, TensorType type) {
   } catch (const OutOfSymbols&) {
     type.shape.reset();
   }
-  if (type.shape && overflows(type)) throw TooLarge();
+  require(!type.shape || !overflows(type), "the size of its result overflows");
   frame.graph.values[value].type = std::move(type);
   frame.graph.values[value].elements.reset();
 }

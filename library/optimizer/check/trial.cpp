@@ -261,6 +261,7 @@ Outcome run_trial(const Case& given, const Setting& setting) {
     runner.add_rule(optimizer.runner().rules()[k]);
     numbers.push_back(k);
   }
+  optimizer.planner().limit_movements(runner);
 
   Evaluation evaluation(optimizer, model, given.inputs);
   Outcome outcome;

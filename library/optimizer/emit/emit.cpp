@@ -39,7 +39,7 @@ class Emitter {
         names_(egraph_.class_id_count(), kNoValue),
         copies_(original.values.size(), kNoValue) {}
 
-  Graph run() {
+  Graph run(std::vector<bool>& is_kept) {
     graph_.name = original_.name;
     graph_.passthrough = original_.passthrough;
     graph_.nodes.reserve(original_.nodes.size());
@@ -50,9 +50,16 @@ class Emitter {
     find_intact();
     choose_names();
     const std::vector<Task> all = roots();
-    in_order_of_need(ops_in_sequence(all), [&](Task task) { write(task); });
-    in_order_of_need(all, [&](Task task) { write(task); });
+    is_kept.clear();
+    const auto write = [&](Task task) {
+      written_[task] = is_new(task) ? write_new(enode(task)) : write_kept(task);
+      is_kept.resize(graph_.nodes.size());
+      if (!is_new(task)) is_kept.back() = true;
+    };
+    in_order_of_need(ops_in_sequence(all), write);
+    in_order_of_need(all, write);
     for (const ValueId value : original_.outputs) graph_.outputs.push_back(write_output(value));
+    is_kept.resize(graph_.nodes.size());
     return std::move(graph_);
   }
 
@@ -276,10 +283,6 @@ class Emitter {
     return copies_[value];
   }
 
-  void write(Task task) {
-    written_[task] = is_new(task) ? write_new(enode(task)) : write_kept(task);
-  }
-
   /// Appends an op, and returns what written() gives for it.
   ValueId append(Node node) {
     const bool is_single = node.outputs.size() == 1 && node.outputs[0] != kNoValue;
@@ -455,8 +458,9 @@ class Emitter {
 }  // namespace
 
 Graph emit_graph(const TensorEGraph& tensors, const Graph& original, const Imported& imported,
-                 const Selected& selected, std::size_t max_permute_rank) {
-  return Emitter(tensors, original, imported, selected, max_permute_rank).run();
+                 const Selected& selected, std::size_t max_permute_rank,
+                 std::vector<bool>& is_kept) {
+  return Emitter(tensors, original, imported, selected, max_permute_rank).run(is_kept);
 }
 
 }  // namespace untwist::rules

@@ -26,8 +26,9 @@ struct Selected {
 };
 
 /// The graph of the chosen nodes, with the interface of `original`, from which `imported` came.
-/// Throws UnreadableSize.
+/// Sets `is_kept` to whether each of its nodes is one of the original's. Throws UnreadableSize.
 Graph emit_graph(const TensorEGraph& tensors, const Graph& original, const Imported& imported,
-                 const Selected& selected, std::size_t max_permute_rank);
+                 const Selected& selected, std::size_t max_permute_rank,
+                 std::vector<bool>& is_kept);
 
 }  // namespace untwist::rules

@@ -2,22 +2,15 @@
 
 #include <fmt/core.h>
 
-#include <nlohmann/json.hpp>
+#include "engine/support/json.hpp"
 
 namespace untwist {
 namespace {
 
-using Json = nlohmann::ordered_json;
-
 constexpr int kFormatVersion = 1;
 
-/// Counts of bytes are whole numbers, and are written as such while they are exact.
-Json whole(double number) {
-  return number < 0x1p53 ? Json(static_cast<std::int64_t>(number)) : Json(number);
-}
-
 Json to_json(const Tally& tally) {
-  return {{"transposes", tally.transposes}, {"bytes", whole(tally.bytes)}};
+  return {{"transposes", tally.transposes}, {"bytes", json_number(tally.bytes)}};
 }
 
 std::string verdict(const Report& report) {
@@ -44,7 +37,7 @@ std::string to_json(const Report& report) {
       {"before", to_json(report.before)},
       {"after", to_json(report.after)},
       {"optimal", report.optimal},
-      {"lower_bound", whole(report.lower_bound)},
+      {"lower_bound", json_number(report.lower_bound)},
       {"stopped_by", report.stopped_by},
       {"fastest_growing_rule", report.fastest_growing_rule},
       {"seconds", report.seconds},
@@ -64,7 +57,7 @@ std::string to_json(const Report& report) {
     json["remaining"].push_back({{"tensor", each.tensor},
                                  {"type", each.type},
                                  {"perm", each.perm},
-                                 {"bytes", whole(each.bytes)},
+                                 {"bytes", json_number(each.bytes)},
                                  {"producer", each.producer},
                                  {"consumer", each.consumer}});
   }
@@ -74,7 +67,7 @@ std::string to_json(const Report& report) {
                              {"new_nodes", each.new_nodes},
                              {"seconds", each.seconds}});
   }
-  return json.dump(2, ' ', false, Json::error_handler_t::replace) + "\n";
+  return json_text(json, 2);
 }
 
 std::string summary(const Report& report) {
