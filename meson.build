@@ -12,6 +12,7 @@ add_project_arguments(
   # GCC 12 reports overreads that are not there in Boost's small_vector.
   cpp.get_supported_arguments('-Wno-missing-field-initializers', '-Wno-stringop-overread'),
   '-DXXH_INLINE_ALL',
+  '-DFMT_HEADER_ONLY',
   language: 'cpp',
 )
 

@@ -11,10 +11,10 @@
 #include <ctime>
 #include <filesystem>
 
+#include "engine/extract/generated/problems.hpp"
 #include "engine/formats/model_file.hpp"
 #include "engine/support/error.hpp"
 #include "library/optimizer/graph_optimizer.hpp"
-#include "tests/engine/extract/problems.hpp"
 
 namespace untwist::extract {
 namespace {
@@ -48,10 +48,10 @@ void time_regular_graph(std::string_view name, std::uint32_t ops, const Problem&
 void time_regular_graphs() {
   using Make = Problem (*)(std::uint32_t);
   const std::pair<std::string_view, Make> shapes[] = {
-      {"chain", [](std::uint32_t ops) { return testing::residual_chain(ops, 2); }},
-      {"fan", [](std::uint32_t ops) { return testing::fan(ops, 2); }},
-      {"near skips", [](std::uint32_t ops) { return testing::dense_skips(ops, 2, 3); }},
-      {"far skips", [](std::uint32_t ops) { return testing::dense_skips(ops, 2, ops); }},
+      {"chain", [](std::uint32_t ops) { return generated::residual_chain(ops, 2); }},
+      {"fan", [](std::uint32_t ops) { return generated::fan(ops, 2); }},
+      {"near skips", [](std::uint32_t ops) { return generated::dense_skips(ops, 2, 3); }},
+      {"far skips", [](std::uint32_t ops) { return generated::dense_skips(ops, 2, ops); }},
   };
   fmt::print("graph             ops     nodes  seconds   ns/node  bytes/node  optimal\n");
   for (const auto& [name, make] : shapes) {
@@ -70,7 +70,7 @@ void time_regular_graphs() {
   }
 }
 
-void time_model(const std::filesystem::path& path, const Backend& backend) {
+void time_model(const std::filesystem::path& path, const BackendSpec& backend) {
   constexpr int kRepeats = 5;
   Model model = load_model(path.string());
   const Options options;
@@ -97,7 +97,7 @@ int main(int argc, char** argv) try {
     extract::time_regular_graphs();
     return 0;
   }
-  const Backend backend = Backend::load(argv[1]);
+  const BackendSpec backend = BackendSpec::load(argv[1]);
   fmt::print("model                           nodes  saturate ms  price ms  solve ms  optimal\n");
   for (int k = 2; k < argc; ++k) extract::time_model(argv[k], backend);
   return 0;

@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "backends/spec/backend.hpp"
 #include "engine/extract/problem.hpp"
 #include "engine/rewrite/runner.hpp"
 #include "engine/rewrite/term.hpp"
@@ -140,7 +141,7 @@ Model residual_network(std::int64_t blocks) {
 }
 
 void whole_model(benchmark::State& state) {
-  const Backend backend = Backend::load("nhwc");
+  const BackendSpec backend = BackendSpec::load("nhwc");
   const Model original = residual_network(state.range());
   while (state.KeepRunning()) {
     Model model = original;

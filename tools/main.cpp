@@ -6,7 +6,9 @@
 
 #include "engine/support/error.hpp"
 #include "tools/commands/command.hpp"
-#include "tools/memory.hpp"
+
+/// jemalloc's settings. With pages of 4 KiB, page faults would be a fifth of a typical run.
+const char* malloc_conf = "thp:always";
 
 namespace untwist::cli {
 namespace {
@@ -81,7 +83,6 @@ int main(int argc, char** argv) {
   using namespace untwist;
   // A file that passes `ulimit -f` is then an error like a full disk, not a crash.
   std::signal(SIGXFSZ, SIG_IGN);
-  cli::start_heap_in_huge_pages();
   try {
     return cli::dispatch(argc, argv);
   } catch (const UsageError& error) {

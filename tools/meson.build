@@ -28,30 +28,18 @@ tool_sources = files(
 )
 tool_deps = [optimizer_dep, egraph_json_dep, extract_dep, random_graph_dep, dependency('CLI11')]
 
-# A run takes milliseconds, and loading eight shared libraries would be one or two of them.
-sanitized = get_option('sanitize') or get_option('b_sanitize') != 'none'
-quick_start = get_option('quick_start') and not sanitized
-archives = []
-foreach name : quick_start ? ['edit', 'tinfo', 'bsd', 'md', 'z'] : []
-  archives += cpp.find_library(name, static: true, required: false)
-  quick_start = quick_start and archives[-1].found()
-endforeach
-if quick_start
-  quick_start_dep = declare_dependency(
-    link_whole: static_library(
-      'quick_start',
-      'fmt_code.cpp',
-      'memory.cpp',
-      'small_blocks.cpp',
-      dependencies: base_dep,
-    ),
-    link_args: ['-static-libstdc++', '-static-libgcc'],
-    dependencies: [archives, base_dep],
-  )
-  tool_deps = [quick_start_dep] + tool_deps
-else
-  tool_sources += files('memory.cpp')
+if get_option('sanitize') or get_option('b_sanitize') != 'none'
   tool_deps += dependency('libedit')
+else
+  # A run takes milliseconds. Loading shared libraries would be one or two of them, and the system's
+  # malloc a tenth.
+  tool_deps += declare_dependency(
+    link_args: ['-static-libstdc++', '-static-libgcc'],
+    dependencies: [
+      cpp.find_library('jemalloc_pic', static: true),
+      dependency('libedit', static: true),
+    ],
+  )
 endif
 
 page_files = custom_target(

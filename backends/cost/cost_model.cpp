@@ -30,8 +30,8 @@ constexpr double kIllegal = 1e9;
 }  // namespace
 
 CostModel::CostModel(const rules::TensorEGraph& tensors, const Graph& original,
-                     const rules::Imported& imported, const Backend& backend, const Prices& prices,
-                     Objective objective, LayoutPrice layout_price)
+                     const rules::Imported& imported, const BackendSpec& backend,
+                     const Prices& prices, Objective objective, LayoutPrice layout_price)
     : tensors_(tensors),
       original_(original),
       imported_(imported),

@@ -31,7 +31,7 @@ class CostModel {
 
   /// `imported` came from `original`. All arguments must outlive it.
   CostModel(const rules::TensorEGraph& tensors, const Graph& original,
-            const rules::Imported& imported, const Backend& backend, const Prices& prices,
+            const rules::Imported& imported, const BackendSpec& backend, const Prices& prices,
             Objective objective, LayoutPrice layout_price = {});
 
   /// Nothing for a node that must not be chosen.

@@ -62,7 +62,7 @@ Objections& Objections::operator|=(const Objections& other) {
   return *this;
 }
 
-Legality::Legality(const Backend& backend, const OpTable& table, std::int64_t opset)
+Legality::Legality(const BackendSpec& backend, const OpTable& table, std::int64_t opset)
     : backend_(backend),
       table_(table),
       opset_(opset),

@@ -23,7 +23,7 @@ struct Objections {
 class Legality {
  public:
   /// The backend and the table must outlive it. `opset` is the model's standard one.
-  Legality(const Backend& backend, const OpTable& table, std::int64_t opset);
+  Legality(const BackendSpec& backend, const OpTable& table, std::int64_t opset);
 
   /// `view` is a Reshape or a Transpose that spells part of a movement.
   Objections to_movement(const NodeView& view) const;
@@ -33,7 +33,7 @@ class Legality {
  private:
   Objections to_limits(const NodeView& view) const;
 
-  const Backend& backend_;
+  const BackendSpec& backend_;
   const OpTable& table_;
   std::int64_t opset_;
   double max_hidden_bytes_;

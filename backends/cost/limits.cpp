@@ -7,7 +7,7 @@
 #include <functional>
 
 #include "engine/support/error.hpp"
-#include "library/optimizer/lower/graphs.hpp"
+#include "engine/tensor/graphs.hpp"
 
 namespace untwist {
 namespace {
@@ -200,7 +200,7 @@ void keep_worst(std::optional<Violation>& worst, const Limit& limit, const std::
   worst = {limit.hard, fmt::format("limit '{}': {}", limit.name, fault)};
 }
 
-std::int64_t highest_rank(const Backend& backend, std::string_view op) {
+std::int64_t highest_rank(const BackendSpec& backend, std::string_view op) {
   std::int64_t rank = kAnyRank;
   for (const Limit& limit : backend.limits) {
     if (limit.price || !covers(limit, {}, op)) continue;
@@ -240,12 +240,12 @@ std::vector<std::int64_t> sorted_axes(std::span<const std::int64_t> axes, std::s
   return result;
 }
 
-bool has_limits(const Backend& backend, std::string_view domain, std::string_view op) {
+bool has_limits(const BackendSpec& backend, std::string_view domain, std::string_view op) {
   return std::ranges::any_of(backend.limits,
                              [&](const Limit& limit) { return covers(limit, domain, op); });
 }
 
-std::optional<Violation> violation(const Backend& backend, const NodeView& view) {
+std::optional<Violation> violation(const BackendSpec& backend, const NodeView& view) {
   std::optional<Violation> worst;
   for (const Limit& limit : backend.limits) {
     if (limit.price || !covers(limit, view.domain, view.op)) continue;
@@ -254,7 +254,7 @@ std::optional<Violation> violation(const Backend& backend, const NodeView& view)
   return worst;
 }
 
-std::optional<Violation> violation(const Backend& backend, const Graph& graph, const Node& node,
+std::optional<Violation> violation(const BackendSpec& backend, const Graph& graph, const Node& node,
                                    const OpRow* row) {
   if (!has_limits(backend, node.domain, node.op)) return std::nullopt;
   const auto axes = row == nullptr ? std::nullopt : working_axes(graph, node, *row);
@@ -267,12 +267,14 @@ bool breaks(const NodeView& view, const Limit& limit) {
   return covers(limit, view.domain, view.op) && check(limit, view);
 }
 
-std::int64_t max_permute_rank(const Backend& backend) { return highest_rank(backend, "Transpose"); }
+std::int64_t max_permute_rank(const BackendSpec& backend) {
+  return highest_rank(backend, "Transpose");
+}
 
-std::int64_t max_rank(const Backend& backend) { return highest_rank(backend, "*"); }
+std::int64_t max_rank(const BackendSpec& backend) { return highest_rank(backend, "*"); }
 
 std::vector<std::string> check_limits(const Model& model, const OpTable& table,
-                                      const Backend& backend) {
+                                      const BackendSpec& backend) {
   std::vector<std::string> on_host;
   if (backend.limits.empty()) return on_host;
   for (const auto& scope : graphs::scopes(model)) {

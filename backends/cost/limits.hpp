@@ -39,12 +39,12 @@ struct Violation {
 std::vector<std::int64_t> sorted_axes(std::span<const std::int64_t> axes, std::size_t rank);
 
 /// False if no node of the op can break a limit, so that no NodeView need be made.
-bool has_limits(const Backend& backend, std::string_view domain, std::string_view op);
+bool has_limits(const BackendSpec& backend, std::string_view domain, std::string_view op);
 
 /// A limit that the node breaks, a hard one if there is any.
-std::optional<Violation> violation(const Backend& backend, const NodeView& view);
+std::optional<Violation> violation(const BackendSpec& backend, const NodeView& view);
 /// The same for a node of a graph with inferred types.
-std::optional<Violation> violation(const Backend& backend, const Graph& graph, const Node& node,
+std::optional<Violation> violation(const BackendSpec& backend, const Graph& graph, const Node& node,
                                    const OpRow* row);
 
 /// Whether the limit is about the node's op, and the node does not keep within it.
@@ -53,13 +53,13 @@ bool breaks(const NodeView& view, const Limit& limit);
 /// The highest rank that a permute may have, and that the limits on all ops ("*") allow.
 /// Each is kAnyRank where there is no limit.
 inline constexpr std::int64_t kAnyRank = 1 << 16;
-std::int64_t max_permute_rank(const Backend& backend);
-std::int64_t max_rank(const Backend& backend);
+std::int64_t max_permute_rank(const BackendSpec& backend);
+std::int64_t max_rank(const BackendSpec& backend);
 
 /// Checks a model with inferred types, before name_calls(). Throws InputError, naming the node and
 /// the limit, if a node breaks a hard limit. Returns such a line for each node that is left to the
 /// host. Nodes that read only constants and sizes are not the accelerator's, and always pass.
 std::vector<std::string> check_limits(const Model& model, const OpTable& table,
-                                      const Backend& backend);
+                                      const BackendSpec& backend);
 
 }  // namespace untwist

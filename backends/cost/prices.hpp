@@ -17,11 +17,11 @@ class Prices {
 /// The prices that a backend's file states. The backend must outlive it.
 class BackendPrices final : public Prices {
  public:
-  explicit BackendPrices(const Backend& backend) : backend_(backend) {}
+  explicit BackendPrices(const BackendSpec& backend) : backend_(backend) {}
   Price of(const NodeView& view) const override;
 
  private:
-  const Backend& backend_;
+  const BackendSpec& backend_;
 };
 
 /// For an op that works along one axis: the number of elements between one step along that axis and

@@ -21,14 +21,14 @@ bool OpSet::contains(std::string_view domain, std::string_view op) const {
   });
 }
 
-bool Backend::crossable(const OpRow& row) const {
+bool BackendSpec::crossable(const OpRow& row) const {
   if (row.kind == OpKind::transpose || row.kind == OpKind::view || row.kind == OpKind::shape) {
     return true;
   }
   return known.contains(row.domain, row.name) && !uncrossable.contains(row.domain, row.name);
 }
 
-std::int64_t Backend::option(std::string_view option_name) const {
+std::int64_t BackendSpec::option(std::string_view option_name) const {
   const auto found = options.find(option_name);
   if (found == options.end()) {
     throw InternalError(fmt::format("no backend has an option '{}'", option_name));
@@ -36,7 +36,7 @@ std::int64_t Backend::option(std::string_view option_name) const {
   return found->second;
 }
 
-std::string Backend::domain() const {
+std::string BackendSpec::domain() const {
   std::string result = "untwist." + name;
   std::ranges::replace(result, '-', '_');
   return result;
@@ -54,14 +54,14 @@ std::string default_backend(const Model& model) {
   return model.storage.original ? "litert" : "onnx";
 }
 
-Backend fitted_to(const Model& model, Backend backend) {
+BackendSpec fitted_to(const Model& model, BackendSpec backend) {
   if (!model.storage.original) return backend;
   for (Limit& limit : backend.limits) {
     std::ranges::replace(limit.ops.names, std::string("tflite::TRANSPOSE"),
                          std::string("Transpose"));
   }
   // Its prices are for its own kernels, so they stay behind.
-  const Backend runtime = Backend::load(default_backend(model));
+  const BackendSpec runtime = BackendSpec::load(default_backend(model));
   std::ranges::copy_if(runtime.limits, std::back_inserter(backend.limits),
                        [](const Limit& limit) { return !limit.price; });
   backend.layouts.clear();
@@ -71,7 +71,7 @@ Backend fitted_to(const Model& model, Backend backend) {
   return backend;
 }
 
-OpTable op_table(const Backend& backend) {
+OpTable op_table(const BackendSpec& backend) {
   OpTable table = OpTable::standard();
   for (const Source& rows : backend.op_rows) table.load(rows);
   return table;

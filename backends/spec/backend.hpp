@@ -98,7 +98,7 @@ struct PermuteOp {
   std::vector<DType> dtypes;
 };
 
-struct Backend {
+struct BackendSpec {
   std::string name;
   std::string description;
   std::vector<LayoutRule> layouts;
@@ -123,11 +123,9 @@ struct Backend {
   OpSet by_rows;
   std::map<std::string, std::int64_t, std::less<>> options;
 
-  /// The shipped backend of that name, or else the file at that path. Throws UsageError if there
-  /// is neither, and InputError for a mistake in a file.
-  static Backend load(const std::string& name_or_path);
-  /// From TOML text. A relative path in `extends` starts at the folder of the source's name.
-  static Backend parse(const Source& source);
+  /// As those of Backend, the handle that embedders see.
+  static BackendSpec load(const std::string& name_or_path);
+  static BackendSpec parse(const Source& source);
 
   /// Whether a permute may cross the op. Always true of transposes and views, and of ops that read
   /// only sizes. An op with an `equivalent` is judged by its own name.
@@ -160,9 +158,9 @@ std::string default_backend(const Model& model);
 /// A .tflite model stays one on any target, and any of its ops may end up in LiteRT's own kernels.
 /// So there, `backend` gains the limits of the default one, and loses the forms that the format
 /// lacks.
-Backend fitted_to(const Model& model, Backend backend);
+BackendSpec fitted_to(const Model& model, BackendSpec backend);
 
-/// The standard rows and the backend's own. Ask Backend::crossable() before crossing one.
-OpTable op_table(const Backend& backend);
+/// The standard rows and the backend's own. Ask BackendSpec::crossable() before crossing one.
+OpTable op_table(const BackendSpec& backend);
 
 }  // namespace untwist

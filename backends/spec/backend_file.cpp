@@ -158,7 +158,7 @@ Entry& entry_named(std::vector<Entry>& entries, std::string_view name) {
 class Reader {
  public:
   /// Op names are checked against the op table unless the file is `trusted`.
-  Reader(const File& file, Backend& backend, bool trusted)
+  Reader(const File& file, BackendSpec& backend, bool trusted)
       : file_(file), backend_(backend), trusted_(trusted) {}
 
   void read() {
@@ -414,7 +414,7 @@ class Reader {
   }
 
   const File& file_;
-  Backend& backend_;
+  BackendSpec& backend_;
   bool trusted_;
   Names op_names_;
 };
@@ -442,7 +442,7 @@ bool exists(const std::filesystem::path& path) {
 }
 
 /// Applies `source` on top of all that it extends.
-Backend build(Source source, bool shipped) {
+BackendSpec build(Source source, bool shipped) {
   struct Link {
     File file;
     bool shipped;
@@ -472,7 +472,7 @@ Backend build(Source source, bool shipped) {
     }
     chain.push_back({File(Source::read(path.string())), false});
   }
-  Backend backend;
+  BackendSpec backend;
   backend.options = {{"gemm_flags", 0},       {"left_weights", 0}, {"per_head_weights", 0},
                      {"swap_spatial", 0},     {"interleave", 0},   {"max_hidden_bytes", 0},
                      {"max_copied_bytes", 0}, {"tight_units", 0},  {"depth_block", 0}};
@@ -484,9 +484,9 @@ Backend build(Source source, bool shipped) {
 
 }  // namespace
 
-Backend Backend::parse(const Source& source) { return build(source, false); }
+BackendSpec BackendSpec::parse(const Source& source) { return build(source, false); }
 
-Backend Backend::load(const std::string& name_or_path) {
+BackendSpec BackendSpec::load(const std::string& name_or_path) {
   if (auto source = shipped_source(name_or_path)) return build(std::move(*source), true);
   if (!untwist::exists(name_or_path)) {
     throw UsageError(fmt::format("'{}' is neither a shipped backend nor a file; {}", name_or_path,

@@ -2,8 +2,8 @@
 #include <algorithm>
 #include <cmath>
 
-#include "engine/extract/family_solver.hpp"
 #include "engine/extract/heuristics.hpp"
+#include "engine/extract/orbit_solver.hpp"
 #include "engine/extract/search.hpp"
 #include "engine/support/error.hpp"
 
@@ -98,7 +98,7 @@ Solution solve(const Problem& problem, const Limits& limits) {
   Solution best = checked_incumbent(problem);
   bool has_good_choice = false;
   if (is_mostly_groups(problem)) {
-    Solution found = solve_by_families(problem, best.choices, budget);
+    Solution found = solve_by_orbits(problem, best.choices, budget);
     has_good_choice = cheaper(cost_of(found), cost_of(best));
     absorb(best, std::move(found));
   }

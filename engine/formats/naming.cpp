@@ -30,7 +30,8 @@ std::vector<std::string_view> annotated_tensors(const Graph& graph) {
 void keep_annotated(Graph& graph) {
   const std::vector<std::string_view> names = annotated_tensors(graph);
   const std::unordered_set<std::string_view> wanted(names.begin(), names.end());
-  for (Value& value : graph.values) value.is_kept = value.constant && wanted.contains(value.name);
+  for (GraphValue& value : graph.values)
+    value.is_kept = value.constant && wanted.contains(value.name);
 }
 
 Passthrough without_stale_sharding(const Node& node, std::span<const std::string_view> names) {
@@ -86,7 +87,7 @@ Namer::Namer(const Graph& root)
   for (std::vector<const Graph*> pending{&root}; !pending.empty();) {
     const Graph& graph = *pending.back();
     pending.pop_back();
-    for (const Value& value : graph.values) values_.reserve(value.name);
+    for (const GraphValue& value : graph.values) values_.reserve(value.name);
     for (const Node& node : graph.nodes) {
       nodes_.reserve(node.name);
       has_node_names_ |= !node.name.empty();
@@ -103,7 +104,7 @@ ValueNames Namer::name_root() {
   std::unordered_set<std::string_view> missing(kept.begin(), kept.end());
   for (const std::string_view name : names) missing.erase(name);
   for (std::size_t id = 0; id < names.size(); ++id) {
-    const Value& value = root_.values[id];
+    const GraphValue& value = root_.values[id];
     if (value.constant && names[id].empty() && missing.erase(value.name) != 0) {
       names[id] = values_.claim(value.name, "constant");
     }

@@ -249,7 +249,7 @@ Opset& import_opset(std::vector<Opset>& opsets, std::string_view domain) {
   return opsets.emplace_back(Opset{std::string(plain_domain(domain))});
 }
 
-void make_constant(Value& value, TensorPtr tensor) {
+void make_constant(GraphValue& value, TensorPtr tensor) {
   value.type = {tensor->dtype, Shape(tensor->dims.begin(), tensor->dims.end())};
   value.constant = std::move(tensor);
 }
@@ -393,7 +393,7 @@ ValueId Scope::find(std::string_view name) {
 std::vector<std::string> Scope::visible() const {
   std::vector<std::string> names;
   for (const Scope* scope = this; scope != nullptr; scope = scope->outer_) {
-    for (const Value& value : scope->graph_.values) {
+    for (const GraphValue& value : scope->graph_.values) {
       if (!value.name.empty()) names.push_back(value.name);
     }
   }

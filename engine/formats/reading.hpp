@@ -42,7 +42,7 @@ Opset& import_opset(std::vector<Opset>& opsets, std::string_view domain);
 /// The tensor that a Constant node holds. Null for any other node, and for one that takes its
 /// value from a function's attribute.
 TensorPtr constant_of(const Node& node);
-void make_constant(Value& value, TensorPtr tensor);
+void make_constant(GraphValue& value, TensorPtr tensor);
 
 /// Puts each node after those that it reads, and moves none that is in order. Refuses a cycle.
 void sort_nodes(Graph& graph);

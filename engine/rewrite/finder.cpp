@@ -24,7 +24,7 @@ constexpr std::chrono::milliseconds kWaitBetweenChecks{10};
 struct Abandoned {};
 
 /// False if no changed node has the neighbours that a plan's first step needs.
-bool may_start(const Step& start, const MatchIndex& index) {
+bool may_start(const Join& start, const MatchIndex& index) {
   Surroundings around = index.around_changed(start.atom.selector);
   // After a run, a fixed child may be at either place.
   if (start.atom.run_count > 0) around.of[1] = around.of[2] = around.of[1] | around.of[2];
@@ -81,7 +81,7 @@ void Finder::for_each_task(const Request& request, std::size_t rule, const Visit
   const bool has_choice = index.knows_older() && !program.plans_from_root.empty();
   const std::span<const NodeId> roots = index.older(program.plans[0][0].atom.selector);
   for (std::size_t k = 0; k < program.plans.size(); ++k) {
-    const Plan& plan = program.plans[k];
+    const JoinOrder& plan = program.plans[k];
     const std::span<const NodeId> changed = index.changed(plan[0].atom.selector);
     if (!changed.empty() && may_start(plan[0], index)) {
       if (k == 0 || !has_choice || changed.size() < roots.size()) {

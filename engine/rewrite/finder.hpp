@@ -62,7 +62,7 @@ class Finder {
   /// One plan, from some nodes or else from the changed children of wide nodes.
   struct Task {
     std::size_t rule;
-    const Plan* plan;
+    const JoinOrder* plan;
     std::span<const NodeId> nodes;
   };
 

@@ -27,7 +27,7 @@ std::uint32_t position_of(const Atom& atom, std::uint32_t child,
 /// Gathers the candidates for a plain atom with no branch: most fail at once, and unpredictably.
 class Matcher::Sieve {
  public:
-  Sieve(Matcher& matcher, const Step* step, std::span<NodeId, kSieveSize> room)
+  Sieve(Matcher& matcher, const Join* step, std::span<NodeId, kSieveSize> room)
       : matcher_(matcher), step_(step), passed_(room) {}
 
   /// The node passes if `passes` is 1.
@@ -43,7 +43,7 @@ class Matcher::Sieve {
 
  private:
   Matcher& matcher_;
-  const Step* step_;
+  const Join* step_;
   std::span<NodeId, kSieveSize> passed_;
   std::size_t count_ = 0;
 };
@@ -65,7 +65,7 @@ void Matcher::aim(const EGraph& graph, const MatchIndex& index, const Program& p
   checkpoint_();
 }
 
-[[gnu::always_inline]] inline bool Matcher::has_neighbours(const Step& step, ClassId owner,
+[[gnu::always_inline]] inline bool Matcher::has_neighbours(const Join& step, ClassId owner,
                                                            std::array<ClassId, 2> children) const {
   return Surroundings{
       {index_->summary(owner), index_->summary(children[0]), index_->summary(children[1])}}
@@ -73,7 +73,7 @@ void Matcher::aim(const EGraph& graph, const MatchIndex& index, const Program& p
 }
 
 // The step's frame is filled: checks it, and goes on to the next step or writes a row.
-[[gnu::always_inline]] inline void Matcher::proceed(const Step* step) {
+[[gnu::always_inline]] inline void Matcher::proceed(const Join* step) {
   const std::uint32_t* registers = registers_.data();
   for (const auto [a, b] : step->equalities) {
     if (registers[a] != registers[b]) return;
@@ -83,7 +83,7 @@ void Matcher::aim(const EGraph& graph, const MatchIndex& index, const Program& p
   for (const Register source : row_) *out++ = registers[source];
 }
 
-[[gnu::always_inline]] inline bool Matcher::is_allowed(const Step& step, NodeId node) const {
+[[gnu::always_inline]] inline bool Matcher::is_allowed(const Join& step, NodeId node) const {
   if ((index(graph_->attr(node)) & step.atom.attr_mask) != step.atom.attr) return false;
   const egraph::ChangeMask watched = step.excluded | step.required;
   return watched == 0 ||
@@ -91,7 +91,7 @@ void Matcher::aim(const EGraph& graph, const MatchIndex& index, const Program& p
 }
 
 // The node has the atom's tag.
-[[gnu::always_inline]] inline void Matcher::try_plain(const Step* step, NodeId node) {
+[[gnu::always_inline]] inline void Matcher::try_plain(const Join* step, NodeId node) {
   const Internals::Node& record = Internals::record(*graph_, node);
   if (!is_allowed(*step, node)) return;
   if (step != last_ && !has_neighbours(*step, ClassId{record.owner}, record.children)) return;
@@ -104,12 +104,12 @@ void Matcher::aim(const EGraph& graph, const MatchIndex& index, const Program& p
   proceed(step);
 }
 
-void Matcher::try_each_plain(const Step* step, std::span<const NodeId> nodes) {
+void Matcher::try_each_plain(const Join* step, std::span<const NodeId> nodes) {
   count_work(std::ssize(nodes));
   for (const NodeId node : nodes) try_plain(step, node);
 }
 
-void Matcher::try_general(const Step* step, NodeId node, Pin pin) {
+void Matcher::try_general(const Join* step, NodeId node, Pin pin) {
   const Atom& atom = step->atom;
   const Internals::Node& record = Internals::record(*graph_, node);
   if (record.is_dead() || !index_->accepts(atom.selector, record.op())) return;
@@ -154,18 +154,18 @@ void Matcher::try_general(const Step* step, NodeId node, Pin pin) {
   }
 }
 
-inline void Matcher::take(const Step* step) {
-  if (step->access == Step::Access::Members) return take_members(step);
-  if (step->access == Step::Access::Uses) return take_uses(step);
+inline void Matcher::take(const Join* step) {
+  if (step->access == Join::Access::Members) return take_members(step);
+  if (step->access == Join::Access::Uses) return take_uses(step);
   take_lookup(step);
 }
 
 // A step that wants an unchanged node wants an old one.
-inline NodeId Matcher::end_of_candidates(const Step& step) const {
+inline NodeId Matcher::end_of_candidates(const Join& step) const {
   return step.excluded != 0 ? NodeId{Internals::changes(*graph_).first_new()} : egraph::kNoNode;
 }
 
-void Matcher::take_members(const Step* step) {
+void Matcher::take_members(const Join* step) {
   const ClassId id{registers_[step->from]};
   if (const MatchIndex::Lists* heavy = index_->lists(id)) {
     return take_listed(step, heavy->find(MatchIndex::members_key(step->atom.selector)),
@@ -185,7 +185,7 @@ void Matcher::take_members(const Step* step) {
   sieve.flush();
 }
 
-void Matcher::take_uses(const Step* step) {
+void Matcher::take_uses(const Join* step) {
   const ClassId id{registers_[step->from]};
   const std::uint32_t child = step->child;
   if (const MatchIndex::Lists* heavy = index_->lists(id)) {
@@ -206,7 +206,7 @@ void Matcher::take_uses(const Step* step) {
 }
 
 // `child` is that of a Pin.
-void Matcher::take_listed(const Step* step, std::span<const Use> list, std::uint32_t child) {
+void Matcher::take_listed(const Join* step, std::span<const Use> list, std::uint32_t child) {
   const NodeId end = end_of_candidates(*step);
   std::array<NodeId, kSieveSize> room;
   Sieve sieve(*this, step, room);
@@ -226,7 +226,7 @@ void Matcher::take_listed(const Step* step, std::span<const Use> list, std::uint
   count_work(use - list.data());
 }
 
-void Matcher::take_lookup(const Step* step) {
+void Matcher::take_lookup(const Join* step) {
   const Internals::Key key{step->atom.tag,
                            AttrId{step->atom.attr | registers_[step->key[0]]},
                            {ClassId{registers_[step->key[1]]}, ClassId{registers_[step->key[2]]}}};
@@ -234,10 +234,10 @@ void Matcher::take_lookup(const Step* step) {
   if (node != egraph::kNoNode) try_plain(step, node);
 }
 
-void Matcher::search(const Plan& plan, std::span<const NodeId> nodes, bool changed_only) {
+void Matcher::search(const JoinOrder& plan, std::span<const NodeId> nodes, bool changed_only) {
   last_ = &plan.back();
   const egraph::ChangeLog& log = Internals::changes(*graph_);
-  const Step& start = plan[0];
+  const Join& start = plan[0];
   const auto is_wanted = [&](NodeId node) {
     return !changed_only || (log.mask(node) & start.atom.relevant) != 0;
   };
@@ -269,7 +269,7 @@ void Matcher::search(const Plan& plan, std::span<const NodeId> nodes, bool chang
   sieve.flush();
 }
 
-void Matcher::search_wide_uses(const Plan& plan) {
+void Matcher::search_wide_uses(const JoinOrder& plan) {
   const Atom& atom = plan[0].atom;
   if (atom.is_plain) return;
   last_ = &plan.back();

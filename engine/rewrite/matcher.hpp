@@ -25,9 +25,9 @@ class Matcher {
 
   /// Finds the matches whose plan starts at one of `nodes`; if `changed_only`, at those of them
   /// that have changed in a way that matters. Their ops must be ones that the plan starts with.
-  void search(const Plan& plan, std::span<const NodeId> nodes, bool changed_only);
+  void search(const JoinOrder& plan, std::span<const NodeId> nodes, bool changed_only);
   /// Finds the matches that go through a changed child of a wide node.
-  void search_wide_uses(const Plan& plan);
+  void search_wide_uses(const JoinOrder& plan);
 
  private:
   static constexpr std::int32_t kCheckpointInterval = 4096;
@@ -41,18 +41,18 @@ class Matcher {
 
   class Sieve;
 
-  void take(const Step* step);
-  void take_members(const Step* step);
-  void take_uses(const Step* step);
-  void take_listed(const Step* step, std::span<const egraph::Use> list, std::uint32_t child);
-  void take_lookup(const Step* step);
-  NodeId end_of_candidates(const Step& step) const;
-  bool is_allowed(const Step& step, NodeId node) const;
-  bool has_neighbours(const Step& step, ClassId owner, std::array<ClassId, 2> children) const;
-  void try_each_plain(const Step* step, std::span<const NodeId> nodes);
-  void try_plain(const Step* step, NodeId node);
-  void try_general(const Step* step, NodeId node, Pin pin);
-  void proceed(const Step* step);
+  void take(const Join* step);
+  void take_members(const Join* step);
+  void take_uses(const Join* step);
+  void take_listed(const Join* step, std::span<const egraph::Use> list, std::uint32_t child);
+  void take_lookup(const Join* step);
+  NodeId end_of_candidates(const Join& step) const;
+  bool is_allowed(const Join& step, NodeId node) const;
+  bool has_neighbours(const Join& step, ClassId owner, std::array<ClassId, 2> children) const;
+  void try_each_plain(const Join* step, std::span<const NodeId> nodes);
+  void try_plain(const Join* step, NodeId node);
+  void try_general(const Join* step, NodeId node, Pin pin);
+  void proceed(const Join* step);
   void count_work(std::ptrdiff_t amount);
 
   std::function<void()> checkpoint_;
@@ -60,7 +60,7 @@ class Matcher {
   const MatchIndex* index_ = nullptr;
   std::span<const Register> row_;
   Rows* rows_ = nullptr;
-  const Step* last_ = nullptr;
+  const Join* last_ = nullptr;
   egraph::Column<std::uint32_t> registers_;
   std::int64_t work_left_ = kCheckpointInterval;
 };

@@ -7,7 +7,7 @@
 namespace untwist::rewrite {
 namespace {
 
-using Access = Step::Access;
+using Access = Join::Access;
 
 constexpr std::uint32_t kNone = ~std::uint32_t{0};
 
@@ -18,7 +18,7 @@ struct Occurrence {
 };
 
 /// An atom, with what planning needs to know of it.
-struct Site {
+struct PlacedAtom {
   Atom atom;
   std::uint32_t parent = kNone;
   /// Which fixed child of its parent it is.
@@ -40,20 +40,21 @@ class Compiler {
 
   Program compile(bool sees_ids) {
     add_site(query_.pattern, kNone, 0);
-    for (Site& site : sites_) site.atom.relevant = relevant_changes(site, sees_ids);
-    program_.row.push_back(sites_[0].atom.base + frame::kOwner);
+    for (PlacedAtom& placed : placed_) placed.atom.relevant = relevant_changes(placed, sees_ids);
+    program_.row.push_back(placed_[0].atom.base + frame::kOwner);
     for (const std::vector<Register>& words : words_) {
       program_.row.insert(program_.row.end(), words.begin(), words.end());
     }
     program_.traced_row = program_.row;
-    for (std::uint32_t start = 0; start < sites_.size(); ++start) {
-      program_.traced_row.push_back(sites_[start].atom.base + frame::kNode);
-      program_.selectors |= has_member(sites_[start].atom.selector);
+    for (std::uint32_t start = 0; start < placed_.size(); ++start) {
+      program_.traced_row.push_back(placed_[start].atom.base + frame::kNode);
+      program_.selectors |= has_member(placed_[start].atom.selector);
       program_.plans.push_back(plan_from(start));
     }
-    if (std::ranges::all_of(sites_, [](const Site& site) { return site.atom.is_plain; })) {
-      for (const Site& site : std::span(sites_).subspan(1))
-        program_.plans_from_root.push_back(plan_from_root(site.atom));
+    if (std::ranges::all_of(placed_,
+                            [](const PlacedAtom& placed) { return placed.atom.is_plain; })) {
+      for (const PlacedAtom& placed : std::span(placed_).subspan(1))
+        program_.plans_from_root.push_back(plan_from_root(placed.atom));
     }
     return std::move(program_);
   }
@@ -83,19 +84,19 @@ class Compiler {
 
   /// Returns the group of the atom's class.
   std::uint32_t add_site(const Pattern& pattern, std::uint32_t parent, std::uint32_t position) {
-    const auto self = static_cast<std::uint32_t>(sites_.size());
-    sites_.emplace_back();
-    Site site{make_atom(pattern), parent, position};
-    const Register base = site.atom.base;
+    const auto self = static_cast<std::uint32_t>(placed_.size());
+    placed_.emplace_back();
+    PlacedAtom placed{make_atom(pattern), parent, position};
+    const Register base = placed.atom.base;
     const auto occurs = [&](std::uint32_t group, Register place) {
-      site.occurrences.push_back({group, base + place});
+      placed.occurrences.push_back({group, base + place});
       if (group < words_.size() && words_[group].empty()) words_[group] = {base + place};
       return group;
     };
-    site.class_group =
+    placed.class_group =
         occurs(pattern.variable == kNoVariable ? group_count_++ : pattern.variable, frame::kOwner);
     if (pattern.attribute_variable != kNoVariable) {
-      site.attr_group = occurs(pattern.attribute_variable, frame::kAttr);
+      placed.attr_group = occurs(pattern.attribute_variable, frame::kAttr);
     }
     if (const VariableId head = pattern.node_variable; head != kNoVariable) {
       if (words_[head].empty()) words_[head] = {base + frame::kNode};
@@ -109,121 +110,121 @@ class Compiler {
         run += 2;
         continue;
       }
-      const auto k = static_cast<std::uint32_t>(site.child_groups.size());
+      const auto k = static_cast<std::uint32_t>(placed.child_groups.size());
       const bool is_node = child.form == Pattern::Form::Node;
-      site.child_groups.push_back(
+      placed.child_groups.push_back(
           occurs(is_node ? add_site(child, self, k) : child.variable, frame::child(k)));
     }
-    sites_[self] = std::move(site);
-    return sites_[self].class_group;
+    placed_[self] = std::move(placed);
+    return placed_[self].class_group;
   }
 
   bool is_joined(std::uint32_t group) const {
     std::size_t count = 0;
-    for (const Site& site : sites_) {
-      count += std::ranges::count(site.occurrences, group, &Occurrence::group);
+    for (const PlacedAtom& placed : placed_) {
+      count += std::ranges::count(placed.occurrences, group, &Occurrence::group);
     }
     return count > 1;
   }
 
   // A class that the pattern compares with no other can be renamed without making a new match.
-  egraph::ChangeMask relevant_changes(const Site& site, bool sees_ids) const {
+  egraph::ChangeMask relevant_changes(const PlacedAtom& placed, bool sees_ids) const {
     egraph::ChangeMask mask = egraph::kCreated | egraph::kFactsChanged;
-    if (sees_ids || site.class_group < words_.size() || is_joined(site.class_group)) {
+    if (sees_ids || placed.class_group < words_.size() || is_joined(placed.class_group)) {
       mask |= egraph::kMoved;
     }
     for (std::uint32_t k = 0; k < 2; ++k) {
-      if (sees_ids || site.atom.run_count > 0 ||
-          (k < site.child_groups.size() && is_joined(site.child_groups[k]))) {
+      if (sees_ids || placed.atom.run_count > 0 ||
+          (k < placed.child_groups.size() && is_joined(placed.child_groups[k]))) {
         mask |= egraph::kFirstChildChanged << k;
       }
     }
     return mask;
   }
 
-  std::optional<Step> as_lookup(const Site& site) const {
-    if (!site.atom.is_plain) return std::nullopt;
-    Step step{.atom = site.atom, .access = Access::Lookup};
-    if (site.attr_group != kNone) step.key[0] = bound_[site.attr_group];
-    for (std::size_t k = 0; k < site.child_groups.size(); ++k) {
-      step.key[1 + k] = bound_[site.child_groups[k]];
+  std::optional<Join> as_lookup(const PlacedAtom& placed) const {
+    if (!placed.atom.is_plain) return std::nullopt;
+    Join step{.atom = placed.atom, .access = Access::Lookup};
+    if (placed.attr_group != kNone) step.key[0] = bound_[placed.attr_group];
+    for (std::size_t k = 0; k < placed.child_groups.size(); ++k) {
+      step.key[1 + k] = bound_[placed.child_groups[k]];
     }
     if (std::ranges::count(step.key, kNone) > 0) return std::nullopt;
     return step;
   }
 
   /// The way to reach an atom from those that are placed, if it is next to one.
-  std::optional<Step> reach(std::uint32_t target, const std::vector<bool>& placed) const {
-    const Site& site = sites_[target];
-    std::optional<Step> step;
-    for (std::uint32_t other = 0; other < sites_.size(); ++other) {
+  std::optional<Join> reach(std::uint32_t target, const std::vector<bool>& placed) const {
+    const PlacedAtom& placed = placed_[target];
+    std::optional<Join> step;
+    for (std::uint32_t other = 0; other < placed_.size(); ++other) {
       if (!placed[other]) continue;
-      if (site.parent == other) {
-        step = Step{site.atom, Access::Members, bound_[site.class_group]};
-      } else if (sites_[other].parent == target) {
-        step = Step{site.atom, Access::Uses, bound_[sites_[other].class_group],
-                    sites_[other].position};
+      if (placed.parent == other) {
+        step = Join{placed.atom, Access::Members, bound_[placed.class_group]};
+      } else if (placed_[other].parent == target) {
+        step = Join{placed.atom, Access::Uses, bound_[placed_[other].class_group],
+                    placed_[other].position};
       }
     }
     if (!step) return std::nullopt;
-    const std::optional<Step> lookup = as_lookup(site);
+    const std::optional<Join> lookup = as_lookup(placed);
     return lookup ? lookup : step;
   }
 
   /// Higher for a step that is likely to leave fewer partial matches.
-  std::size_t promise(const Step& step, const Site& site) const {
+  std::size_t promise(const Join& step, const PlacedAtom& placed) const {
     if (step.access == Access::Lookup) return kNone;
     const std::size_t known = std::ranges::count_if(
-        site.occurrences, [&](Occurrence o) { return bound_[o.group] != kNone; });
+        placed.occurrences, [&](Occurrence o) { return bound_[o.group] != kNone; });
     return 2 * known + (step.access == Access::Members ? 1 : 0);
   }
 
-  void bind(Step& step, const Site& site) {
-    for (const auto [group, place] : site.occurrences) {
+  void bind(Join& step, const PlacedAtom& placed) {
+    for (const auto [group, place] : placed.occurrences) {
       if (bound_[group] == kNone) {
         bound_[group] = place;
         continue;
       }
-      const Register offset = place - site.atom.base;
+      const Register offset = place - placed.atom.base;
       const bool holds_already =
           (step.access == Access::Members && offset == frame::kOwner) ||
           (step.access == Access::Uses && offset == frame::child(step.child)) ||
           (step.access == Access::Lookup && offset != frame::kOwner);
       if (!holds_already) step.equalities.push_back({place, bound_[group]});
     }
-    if (step.access == Access::Members) index_.need_members(site.atom.selector);
-    if (step.access == Access::Uses) index_.need_uses(site.atom.selector);
+    if (step.access == Access::Members) index_.need_members(placed.atom.selector);
+    if (step.access == Access::Uses) index_.need_uses(placed.atom.selector);
   }
 
   /// Asks, as soon as an atom is bound, whether its neighbours can be.
-  void look_ahead(Step& step, std::uint32_t self, const std::vector<bool>& placed) const {
-    const Site& site = sites_[self];
-    for (std::uint32_t other = 0; other < sites_.size(); ++other) {
+  void look_ahead(Join& step, std::uint32_t self, const std::vector<bool>& placed) const {
+    const PlacedAtom& placed = placed_[self];
+    for (std::uint32_t other = 0; other < placed_.size(); ++other) {
       if (placed[other]) continue;
-      const Atom& atom = sites_[other].atom;
-      if (sites_[other].parent == self && sites_[other].position < 2) {
-        step.needs.of[1 + sites_[other].position] = has_member(atom.selector);
-      } else if (site.parent == other) {
-        step.needs.of[0] = has_use(atom.selector, site.position);
+      const Atom& atom = placed_[other].atom;
+      if (placed_[other].parent == self && placed_[other].position < 2) {
+        step.needs.of[1 + placed_[other].position] = has_member(atom.selector);
+      } else if (placed.parent == other) {
+        step.needs.of[0] = has_use(atom.selector, placed.position);
         if (atom.run_count > 0) step.needs.of[0] |= has_use(atom.selector, 1);
       }
     }
   }
 
-  Plan plan_from(std::uint32_t start) {
+  JoinOrder plan_from(std::uint32_t start) {
     bound_.assign(group_count_, kNone);
-    std::vector<bool> placed(sites_.size());
-    Plan plan;
-    std::optional<Step> best = Step{sites_[start].atom};
+    std::vector<bool> placed(placed_.size());
+    JoinOrder plan;
+    std::optional<Join> best = Join{placed_[start].atom};
     for (std::uint32_t next = start; best;) {
       if (next < start) best->excluded = best->atom.relevant;
-      bind(*best, sites_[next]);
+      bind(*best, placed_[next]);
       look_ahead(*best, next, placed);
       plan.push_back(*std::exchange(best, std::nullopt));
       placed[next] = true;
-      for (std::uint32_t other = 0; other < sites_.size(); ++other) {
-        std::optional<Step> step = placed[other] ? std::nullopt : reach(other, placed);
-        if (step && (!best || promise(*step, sites_[other]) > promise(*best, sites_[next]))) {
+      for (std::uint32_t other = 0; other < placed_.size(); ++other) {
+        std::optional<Join> step = placed[other] ? std::nullopt : reach(other, placed);
+        if (step && (!best || promise(*step, placed_[other]) > promise(*best, placed_[next]))) {
           best = std::move(step);
           next = other;
         }
@@ -232,9 +233,9 @@ class Compiler {
     return plan;
   }
 
-  Plan plan_from_root(const Atom& changed) const {
-    Plan plan = program_.plans[0];
-    for (Step& step : plan) {
+  JoinOrder plan_from_root(const Atom& changed) const {
+    JoinOrder plan = program_.plans[0];
+    for (Join& step : plan) {
       // Frames are in preorder.
       if (step.atom.base < changed.base) step.excluded = step.atom.relevant;
       if (step.atom.base == changed.base) step.required = step.atom.relevant;
@@ -245,7 +246,7 @@ class Compiler {
   const Query& query_;
   MatchIndex& index_;
   Program program_;
-  std::vector<Site> sites_;
+  std::vector<PlacedAtom> placed_;
   /// For each variable, the registers that go into a row.
   std::vector<std::vector<Register>> words_;
   std::uint32_t group_count_;

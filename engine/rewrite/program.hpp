@@ -56,7 +56,7 @@ struct Atom {
 };
 
 /// Binds one more atom.
-struct Step {
+struct Join {
   enum class Access : std::uint8_t {
     Start,
     /// The members of the class in `from`.
@@ -81,7 +81,7 @@ struct Step {
   Surroundings needs;
 };
 
-using Plan = std::vector<Step>;
+using JoinOrder = std::vector<Join>;
 
 struct Program {
   /// This one always holds 0.
@@ -91,10 +91,10 @@ struct Program {
   /// The has_member() bits of its atoms' selectors.
   Summary selectors = 0;
   /// One for each atom, in preorder.
-  std::vector<Plan> plans;
+  std::vector<JoinOrder> plans;
   /// If all atoms are plain: for each plan after the first, one that finds the same matches from
   /// the old nodes at the root. In a graph that grows fast those are fewer than the changed ones.
-  std::vector<Plan> plans_from_root;
+  std::vector<JoinOrder> plans_from_root;
   /// The registers that make up a match's row: the root's class, then each variable. A run takes
   /// three: its node, its first child and its length.
   std::vector<Register> row;

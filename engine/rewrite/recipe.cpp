@@ -36,14 +36,14 @@ class Recipe::Batch {
 
   std::uint32_t* column(Slot slot) const { return table_ + slot * kBatch; }
 
-  Internals::Key key(const Step& step, std::size_t row) const {
+  Internals::Key key(const Build& step, std::size_t row) const {
     return {step.tag,
             AttrId{step.attr | column(step.attr_slot)[row]},
             {ClassId{column(step.children[0])[row]}, ClassId{column(step.children[1])[row]}}};
   }
 
   /// Keeps the rows whose node exists, and writes its class to `result`. The others go to `absent`.
-  void look_up(const EGraph& graph, Step step, Slot result, Choice& choice, Choice& absent) const {
+  void look_up(const EGraph& graph, Build step, Slot result, Choice& choice, Choice& absent) const {
     std::array<std::uint32_t, kBatch> hashes;
     std::array<NodeId, kBatch> guesses;
     const std::size_t count = choice.count;
@@ -118,7 +118,7 @@ std::optional<Recipe::Slot> Recipe::add_steps(Code& code, const Query& query, co
   const Operator fixed = head.constant.as_operator();
   const auto arity = static_cast<std::uint32_t>(e.arguments.size() - 1);
   const Slot zeros = code.zeros();
-  Step step{Internals::make_tag(fixed.op, arity), arity, index(fixed.attr), zeros, {zeros, zeros}};
+  Build step{Internals::make_tag(fixed.op, arity), arity, index(fixed.attr), zeros, {zeros, zeros}};
   const auto fill = [&](Slot& slot, const Expression& operand) {
     const std::optional<Slot> found = add_steps(code, query, operand);
     slot = found.value_or(zeros);
@@ -138,7 +138,7 @@ std::optional<Recipe::Slot> Recipe::add_steps(Code& code, const Query& query, co
 Recipe::Code Recipe::top_of(const Code& all) {
   Code top{.width = 1, .sources = {0}};
   if (all.steps.empty()) return top;
-  Step step = all.steps.back();
+  Build step = all.steps.back();
   top.width += step.arity + (step.attr_slot == all.zeros() ? 0 : 1);
   for (Slot* slot : {&step.attr_slot, &step.children.front(), &step.children.back()}) {
     if (*slot == all.zeros()) {
@@ -155,7 +155,7 @@ Recipe::Code Recipe::top_of(const Code& all) {
 std::vector<Recipe::Slot> Recipe::classes_read(const Code& code) {
   std::vector<Slot> slots;
   for (Slot slot = 0; slot < code.width; ++slot) {
-    const auto reads = [&](const Step& step) {
+    const auto reads = [&](const Build& step) {
       return std::ranges::count(step.children, slot) > 0;
     };
     if (slot == 0 || slot == code.result || std::ranges::any_of(code.steps, reads))
@@ -244,7 +244,7 @@ std::size_t Recipe::apply(EGraph& graph, Need need, const std::uint32_t* rows, s
 std::size_t Recipe::apply_in_turn(EGraph& graph, const Code& code, const std::uint32_t* rows,
                                   std::size_t count, Rows& scratch) {
   const std::size_t width = code.width;
-  const std::span<const Step> steps = code.steps;
+  const std::span<const Build> steps = code.steps;
   const std::span<const Slot> classes = code.classes;
   scratch.cover(code.slot_of_step(steps.size()), 0);
   std::uint32_t* const words = scratch.data();
@@ -256,7 +256,7 @@ std::size_t Recipe::apply_in_turn(EGraph& graph, const Code& code, const std::ui
     const ClassId root{words[0]};
     std::uint32_t* made = words + width;
     std::size_t nodes_before = graph.node_id_count();
-    for (const Step& step : steps) {
+    for (const Build& step : steps) {
       const std::uint32_t attr = step.attr_slot < width ? row[step.attr_slot] : step.attr;
       const Internals::Key key{
           step.tag,
@@ -282,7 +282,7 @@ std::size_t Recipe::apply_abreast(EGraph& graph, const Code& code, const std::ui
   Batch::Choice present;
   Batch::Choice absent;
   for (std::size_t s = 0; s < code.steps.size(); ++s) {
-    const Step step = code.steps[s];
+    const Build step = code.steps[s];
     for (std::uint32_t i = 0; i < step.arity; ++i) {
       for (std::uint32_t& id : std::span(batch.column(step.children[i]), count)) {
         id = index(graph.find(ClassId{id}));

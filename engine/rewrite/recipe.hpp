@@ -81,7 +81,7 @@ class Recipe {
   using Slot = std::uint32_t;
 
   /// Builds one node.
-  struct Step {
+  struct Build {
     std::uint32_t tag;
     std::uint32_t arity;
     /// The attribute is this constant or, if that is 0, what the slot holds.
@@ -93,7 +93,7 @@ class Recipe {
   /// For the rows of one need. Each starts with the root's class.
   struct Code {
     std::uint32_t width = 0;
-    std::vector<Step> steps;
+    std::vector<Build> steps;
     Slot result = 0;
     /// Where sift() takes the words of a row from.
     std::vector<Slot> sources;

@@ -84,11 +84,6 @@ Ints count_up(std::int64_t first, std::int64_t end) {
   return numbers;
 }
 
-Perm inverse_of(std::span<const std::int64_t> perm) {
-  require(is_permutation(perm), "an order of axes is no permutation");
-  return inverted(perm);
-}
-
 std::optional<Perm> fitting_perm(const Node& node, std::size_t rank) {
   if (const auto* given = node.get<Ints>("perm")) {
     return given->size() == rank && is_permutation(*given) ? std::optional(*given) : std::nullopt;

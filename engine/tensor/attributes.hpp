@@ -38,7 +38,6 @@ std::int64_t entry_or_zero(const Node& node, std::string_view attribute, std::si
 std::size_t axis_index(std::int64_t axis, std::size_t rank);
 /// first, first + 1, ..., end - 1.
 Ints count_up(std::int64_t first, std::int64_t end);
-Perm inverse_of(std::span<const std::int64_t> perm);
 /// A Transpose's `perm`, or its default. Nothing unless it is a permutation of `rank` axes.
 std::optional<Perm> fitting_perm(const Node& node, std::size_t rank);
 /// The same, but throws where that gives nothing.

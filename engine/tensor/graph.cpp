@@ -41,7 +41,7 @@ bool Node::has_opaque_attribute() const {
   });
 }
 
-ValueId Graph::add_value(Value value) {
+ValueId Graph::add_value(GraphValue value) {
   values.push_back(std::move(value));
   return static_cast<ValueId>(values.size() - 1);
 }
@@ -68,6 +68,18 @@ std::string describe(const Graph& graph, const Node& node) {
     }
   }
   return on_one_line(node.op);
+}
+
+bool contradict(const TensorType& a, const TensorType& b) {
+  if (a.dtype != b.dtype && a.dtype != DType::unknown && b.dtype != DType::unknown) return true;
+  const auto may_equal = [](const Dim& x, const Dim& y) {
+    return x == y || !x.is_static() || !y.is_static();
+  };
+  return a.shape && b.shape && !std::ranges::equal(*a.shape, *b.shape, may_equal);
+}
+
+std::string to_string(const TensorType& type, const SymbolTable& symbols) {
+  return std::string(dtype_name(type.dtype)) + (type.shape ? symbols.to_string(*type.shape) : "");
 }
 
 }  // namespace untwist

@@ -32,7 +32,12 @@ struct TensorType {
   friend bool operator==(const TensorType&, const TensorType&) = default;
 };
 
-struct Value {
+/// Whether no tensor can have both types.
+bool contradict(const TensorType& a, const TensorType& b);
+/// "f32[batch,3]".
+std::string to_string(const TensorType& type, const SymbolTable& symbols);
+
+struct GraphValue {
   /// May be empty, or repeat another: writers make names unique, and keep those of the main
   /// graph's inputs and outputs.
   std::string name;
@@ -122,7 +127,7 @@ struct Node {
 struct Graph {
   std::string name;
   /// A value that nothing refers to is not written.
-  std::vector<Value> values;
+  std::vector<GraphValue> values;
   /// Each after those that produce what it reads, through its bodies too.
   std::vector<Node> nodes;
   std::vector<ValueId> inputs;
@@ -134,7 +139,7 @@ struct Graph {
   std::vector<ValueId> captures;
   Passthrough passthrough;
 
-  ValueId add_value(Value value);
+  ValueId add_value(GraphValue value);
   ValueId add_constant(TensorPtr tensor, std::string value_name = {});
 };
 

@@ -117,7 +117,7 @@ std::optional<std::vector<Dim>> read_parameter(const Graph& graph, const Node& n
     return {};
   }
   if (parameter.input >= 0) {
-    const Value& value = graph.values[node.input(parameter.input)];
+    const GraphValue& value = graph.values[node.input(parameter.input)];
     if (value.elements) return value.elements;
     if (value.constant && is_integer(value.constant->dtype)) {
       return as_dims(to_ints(*value.constant));

@@ -1,24 +1,26 @@
-// Arithmetic on permutations of axes. None of these checks that it is given one.
+// Arithmetic on permutations of axes. Only inverse_of() checks that it is given one.
 #pragma once
 
 #include <span>
 
-#include "engine/tensor/dim.hpp"
-#include "engine/tensor/tensor.hpp"
+#include "engine/tensor/graph.hpp"
 
 namespace untwist {
 
-inline Perm inverted(std::span<const std::int64_t> perm) {
-  Perm back(perm.size());
-  for (std::size_t k = 0; k < perm.size(); ++k) back[perm[k]] = static_cast<std::int64_t>(k);
-  return back;
-}
+/// Whether each of 0 to size - 1 is there once.
+bool is_permutation(std::span<const std::int64_t> perm);
+bool is_identity(std::span<const std::int64_t> perm);
+Perm identity_perm(std::size_t rank);
 
-inline Shape permuted(std::span<const Dim> shape, std::span<const std::int64_t> perm) {
-  Shape result;
-  result.reserve(perm.size());
-  for (const std::int64_t axis : perm) result.push_back(shape[axis]);
-  return result;
-}
+Perm inverted(std::span<const std::int64_t> perm);
+/// For an order that comes from a model. Throws InputError unless it is a permutation.
+Perm inverse_of(std::span<const std::int64_t> perm);
+Shape permuted(std::span<const Dim> shape, std::span<const std::int64_t> perm);
+
+// In these two, an empty Perm is the identity of any rank.
+
+/// Permuting by `first`, then by `second`.
+Perm composed(const Perm& first, const Perm& second);
+TensorType permuted(TensorType type, const Perm& perm);
 
 }  // namespace untwist

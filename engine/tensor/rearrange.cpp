@@ -11,6 +11,7 @@
 
 #include "engine/support/error.hpp"
 #include "engine/tensor/number.hpp"
+#include "engine/tensor/perm.hpp"
 
 namespace untwist {
 namespace {
@@ -141,12 +142,6 @@ void move_in_parallel(const std::vector<Axis>& axes, std::size_t count, int elem
 }
 
 }  // namespace
-
-bool is_permutation(std::span<const std::int64_t> perm) {
-  Perm identity(perm.size());
-  std::iota(identity.begin(), identity.end(), 0);
-  return std::ranges::is_permutation(perm, identity);
-}
 
 TensorPtr rearrange(const Tensor& tensor, std::span<const std::int64_t> factors,
                     std::span<const std::int64_t> perm, std::vector<std::int64_t> dims) {

@@ -31,9 +31,6 @@ std::optional<DType> parse_dtype(std::string_view name);
 /// Axis k of a permuted tensor is axis perm[k] of the original, as in ONNX's Transpose.
 using Perm = std::vector<std::int64_t>;
 
-/// Whether each of 0 to size - 1 is there once.
-bool is_permutation(std::span<const std::int64_t> perm);
-
 /// Where a tensor came from in a file. The format's reader defines it, and its writer reads it.
 struct TensorOrigin;
 

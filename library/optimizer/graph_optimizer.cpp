@@ -18,7 +18,7 @@ using rules::NodeId;
 constexpr std::size_t kFreeGrowth = 100'000;
 
 rules::Dialect dialect_of(const Job& job, const std::vector<Opset>& opsets) {
-  const Backend& backend = job.backend;
+  const BackendSpec& backend = job.backend;
   rules::Features features{
       .gemm_flags = backend.option("gemm_flags") != 0,
       .left_weights = static_cast<double>(backend.option("left_weights")),
@@ -62,7 +62,7 @@ std::string orders_key(const Graph& body) {
 
 }  // namespace
 
-Job::Job(const Backend& backend, const Options& options, SymbolTable& symbols)
+Job::Job(const BackendSpec& backend, const Options& options, SymbolTable& symbols)
     : backend(backend), options(options), symbols(symbols), table(op_table(backend)) {
   for (const Source& source : options.ops) table.load(source);
   if (options.rules) {

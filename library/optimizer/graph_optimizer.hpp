@@ -18,7 +18,7 @@ class GraphOptimizer;
 /// What all the graphs of one model share.
 struct Job {
   /// `symbols` is the model's. All three must outlive the job.
-  Job(const Backend& backend, const Options& options, SymbolTable& symbols);
+  Job(const BackendSpec& backend, const Options& options, SymbolTable& symbols);
 
   double seconds() const;
   /// Says so in the report too.
@@ -28,7 +28,7 @@ struct Job {
   /// Notes in the report that a limit was reached.
   void stop(std::string_view limit);
 
-  const Backend& backend;
+  const BackendSpec& backend;
   const Options& options;
   SymbolTable& symbols;
   std::chrono::steady_clock::time_point start = std::chrono::steady_clock::now();
@@ -128,7 +128,7 @@ struct Watcher {
 };
 
 /// The result is the same as with no watcher.
-Report optimize(Model& model, const Backend& backend, const Options& options,
+Report optimize(Model& model, const BackendSpec& backend, const Options& options,
                 const Watcher& watcher);
 
 }  // namespace untwist

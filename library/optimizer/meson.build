@@ -13,7 +13,6 @@ optimizer_lib = static_library(
   'emit/graph_writer.cpp',
   'graph_optimizer.cpp',
   'lower/boundaries.cpp',
-  'lower/graphs.cpp',
   'lower/lowering.cpp',
   'lower/plain_forms.cpp',
   'optimize.cpp',

@@ -3,12 +3,13 @@
 #include <algorithm>
 
 #include "backends/cost/limits.hpp"
+#include "backends/spec/backend.hpp"
+#include "engine/tensor/graphs.hpp"
 #include "engine/tensor/inference/infer.hpp"
 #include "engine/tensor/known.hpp"
 #include "library/optimizer/calls/calls.hpp"
 #include "library/optimizer/check/own_rules.hpp"
 #include "library/optimizer/graph_optimizer.hpp"
-#include "library/optimizer/lower/graphs.hpp"
 #include "library/optimizer/lower/plain_forms.hpp"
 #include "library/optimizer/report/census.hpp"
 
@@ -48,12 +49,12 @@ Tally times(const Tally& tally, std::int64_t runs) {
 bool has_unknown_ranks(Model& model) {
   return std::ranges::any_of(graphs::scopes(model), [](const auto& scope) {
     return std::ranges::any_of(scope.graph->values,
-                               [](const Value& value) { return !value.type.shape; });
+                               [](const GraphValue& value) { return !value.type.shape; });
   });
 }
 
 void apply(Job& job, Model& model, const Boundary& boundary) {
-  if (!boundary.perm || graphs::is_identity(*boundary.perm)) return;
+  if (!boundary.perm || is_identity(*boundary.perm)) return;
   apply_boundary(model, boundary);
   job.report.boundaries.push_back({boundary.side == Side::input, boundary.name, *boundary.perm});
 }
@@ -75,7 +76,7 @@ void check_types(const Job& job, Model& model) {
   std::vector<std::vector<TensorType>> built;
   for (const auto& scope : graphs::scopes(model)) {
     built.emplace_back().reserve(scope.graph->values.size());
-    for (const Value& value : scope.graph->values) built.back().push_back(value.type);
+    for (const GraphValue& value : scope.graph->values) built.back().push_back(value.type);
   }
   // Folded constants can show that a node of the input was broken all along.
   std::optional<std::string> fault_of_input;
@@ -90,11 +91,11 @@ void check_types(const Job& job, Model& model) {
   auto types = built.begin();
   for (const auto& scope : graphs::scopes(model)) {
     for (ValueId id = 0; id < types->size(); ++id) {
-      const Value& value = scope.graph->values[id];
-      if (!rules::contradict((*types)[id], value.type)) continue;
+      const GraphValue& value = scope.graph->values[id];
+      if (!contradict((*types)[id], value.type)) continue;
       throw InternalError("the result's tensor '" + value.name + "' is " +
-                          rules::to_string(value.type, model.symbols) + ", not " +
-                          rules::to_string((*types)[id], model.symbols));
+                          to_string(value.type, model.symbols) + ", not " +
+                          to_string((*types)[id], model.symbols));
     }
     ++types;
   }
@@ -167,13 +168,29 @@ std::vector<Boundary> prepare(Job& job, Model& model) {
   return boundaries;
 }
 
-Report optimize(Model& model, const Backend& backend, const Options& options) {
+Backend::Backend(BackendSpec spec) : spec_(std::make_shared<const BackendSpec>(std::move(spec))) {}
+
+Backend Backend::load(const std::string& name_or_path) {
+  return Backend(BackendSpec::load(name_or_path));
+}
+
+Backend Backend::parse(const Source& source) { return Backend(BackendSpec::parse(source)); }
+
+Report optimize(Model& model, const BackendSpec& backend, const Options& options) {
   return optimize(model, backend, options, {});
 }
 
-Report optimize(Model& model, const Backend& target, const Options& options,
+Backend::Backend(BackendSpec spec) : spec_(std::make_shared<const BackendSpec>(std::move(spec))) {}
+
+Backend Backend::load(const std::string& name_or_path) {
+  return Backend(BackendSpec::load(name_or_path));
+}
+
+Backend Backend::parse(const Source& source) { return Backend(BackendSpec::parse(source)); }
+
+Report optimize(Model& model, const BackendSpec& target, const Options& options,
                 const Watcher& watcher) {
-  const Backend backend = fitted_to(model, target);
+  const BackendSpec backend = fitted_to(model, target);
   if (options.inline_calls && !options.plain_domain.empty()) {
     throw UsageError("calls cannot be both inlined and written in a plain domain");
   }

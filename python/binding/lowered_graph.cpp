@@ -14,9 +14,9 @@ constexpr std::int64_t kOpset = 21;
 
 }  // namespace
 
-Backend with_native_ops(Backend backend) {
+BackendSpec with_native_ops(BackendSpec backend) {
   for (std::string name : shipped_backends()) {
-    Backend owner = Backend::load(name);
+    BackendSpec owner = BackendSpec::load(name);
     backend.op_rows.insert(backend.op_rows.begin(), owner.op_rows.begin(), owner.op_rows.end());
     std::ranges::replace(name, '-', '_');
     for (Limit& limit : owner.limits) {
@@ -31,7 +31,7 @@ Backend with_native_ops(Backend backend) {
 
 LoweredGraph::LoweredGraph() { model_.opsets = {{"", kOpset}, {kDomain, 1}}; }
 
-const Value& LoweredGraph::value(ValueId id) const {
+const GraphValue& LoweredGraph::value(ValueId id) const {
   if (id >= graph().values.size()) throw InternalError(fmt::format("there is no value {}", id));
   return graph().values[id];
 }
@@ -86,7 +86,7 @@ std::vector<ValueId> LoweredGraph::append(Node node, std::vector<TensorType> res
   return model_.graph.nodes.emplace_back(std::move(node)).outputs;
 }
 
-Backend LoweredGraph::adapted(Backend backend) const {
+BackendSpec LoweredGraph::adapted(BackendSpec backend) const {
   std::string rows = fmt::format("version 1\ndomain {}\nView : view\n", kDomain);
   Limit depth{.name = "depth_block", .min_last_size = backend.option("depth_block")};
   for (const auto& [key, name] : op_names_) {
@@ -115,7 +115,7 @@ Backend LoweredGraph::adapted(Backend backend) const {
   return backend;
 }
 
-Report LoweredGraph::optimize(const Backend& backend, Options options, const Watcher& watcher) {
+Report LoweredGraph::optimize(const BackendSpec& backend, Options options, const Watcher& watcher) {
   options.infer_types = false;
   return untwist::optimize(model_, adapted(backend), options, watcher);
 }

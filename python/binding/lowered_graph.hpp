@@ -14,7 +14,7 @@ namespace untwist::python {
 
 /// A chip's kernel is the same under any backend. So this adds what each shipped backend says of
 /// the ops in its own namespace, such as cortex-m.toml's rows and limits for "cortex_m::minimum".
-Backend with_native_ops(Backend backend);
+BackendSpec with_native_ops(BackendSpec backend);
 
 /// An op's name, as "aten::flip"; the standard op that computes the same, if any; what follows the
 /// colon in its row of the op table; and whether its last axis must fill the backend's
@@ -36,16 +36,16 @@ class LoweredGraph {
   std::size_t add_output(ValueId value);
 
   /// Of the backend, only limits and prices hold, and no limit is an error.
-  Report optimize(const Backend& backend, Options options, const Watcher& watcher);
+  Report optimize(const BackendSpec& backend, Options options, const Watcher& watcher);
 
   const Graph& graph() const { return model_.graph; }
   /// Throws InternalError for an id that is out of range.
-  const Value& value(ValueId id) const;
+  const GraphValue& value(ValueId id) const;
   SymbolTable& symbols() { return model_.symbols; }
 
  private:
   std::vector<ValueId> append(Node node, std::vector<TensorType> results);
-  Backend adapted(Backend backend) const;
+  BackendSpec adapted(BackendSpec backend) const;
 
   Model model_;
   /// The name that the engine knows each op by.

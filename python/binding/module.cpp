@@ -15,6 +15,7 @@
 #include <algorithm>
 #include <atomic>
 
+#include "backends/spec/backend.hpp"
 #include "engine/formats/model_file.hpp"
 #include "engine/support/error.hpp"
 #include "library/optimizer/optimize.hpp"
@@ -74,13 +75,13 @@ void bind_errors(nb::module_& module) {
   const nb::exception<InternalError> internal(module, "InternalError", also(PyExc_RuntimeError));
 }
 
-Strings permutes(const Backend& backend) {
+Strings permutes(const BackendSpec& backend) {
   Strings ops;
   for (const PermuteOp& op : backend.permutes) ops.push_back(qualified_name(op.domain, op.op));
   return ops;
 }
 
-std::vector<std::pair<std::string, Strings>> emitted(const Backend& backend) {
+std::vector<std::pair<std::string, Strings>> emitted(const BackendSpec& backend) {
   std::vector<std::pair<std::string, Strings>> ops;
   for (const std::size_t index : backend.emitted) {
     const PermuteOp& op = backend.permutes[index];
@@ -90,13 +91,13 @@ std::vector<std::pair<std::string, Strings>> emitted(const Backend& backend) {
   return ops;
 }
 
-bool forbids_broadcast(const Backend& backend, const std::string& op) {
+bool forbids_broadcast(const BackendSpec& backend, const std::string& op) {
   return std::ranges::any_of(backend.limits, [&](const Limit& limit) {
     return limit.broadcast == Broadcast::none && std::ranges::count(limit.ops.names, op) > 0;
   });
 }
 
-std::vector<OpRow> rows_of(const Backend& backend, const std::string& first) {
+std::vector<OpRow> rows_of(const BackendSpec& backend, const std::string& first) {
   OpTable table;
   table.load(Source("the dialect's ops", first));
   for (const Source& rows : backend.op_rows) table.load(rows);
@@ -114,12 +115,12 @@ void bind_backend(nb::module_& module) {
       .def_ro("equivalent", &OpRow::equivalent)
       .def_ro("operands", &OpRow::operands)
       .def("is_data", [](const OpRow& row, std::size_t k) { return row.role(k) != Role::fixed; });
-  nb::class_<Backend>(module, "Backend")
-      .def(nb::new_(&Backend::load))
+  nb::class_<BackendSpec>(module, "Backend")
+      .def(nb::new_(&BackendSpec::load))
       .def("permutes", permutes)
-      .def("option", &Backend::option)
+      .def("option", &BackendSpec::option)
       .def("is_uncrossable",
-           [](const Backend& backend, const std::string& domain, const std::string& op) {
+           [](const BackendSpec& backend, const std::string& domain, const std::string& op) {
              return backend.uncrossable.contains(domain, op);
            })
       .def("emitted", emitted)
@@ -190,7 +191,7 @@ void bind_model(nb::module_& module) {
       .def("default_backend", default_backend)
       .def(
           "optimize",
-          [](Model& model, const Backend& backend, const Options& options, const Title& title,
+          [](Model& model, const BackendSpec& backend, const Options& options, const Title& title,
              const Cancel& cancel) {
             return reported(cancel.watched_by(options), title,
                             [&](const Options& with, const Watcher& watcher) {
@@ -300,7 +301,7 @@ void bind_graph(nb::module_& module) {
       .def("add_output", &LoweredGraph::add_output)
       .def(
           "optimize",
-          [](LoweredGraph& graph, const Backend& backend, const Options& options,
+          [](LoweredGraph& graph, const BackendSpec& backend, const Options& options,
              const Title& title, const Cancel& cancel) {
             return reported(cancel.watched_by(options), title,
                             [&](const Options& with, const Watcher& watcher) {

@@ -1,6 +1,7 @@
 // The families and functions that the standard rules call. docs/tensor-rules.md describes each.
 #include <algorithm>
 
+#include "engine/tensor/perm.hpp"
 #include "rules/language/planner.hpp"
 #include "rules/language/vocabulary.hpp"
 
@@ -16,8 +17,8 @@ using rewrite::kBoolType;
 using rewrite::kClassType;
 using rewrite::kIntType;
 using rewrite::kNodeType;
-using RuleValue = rewrite::Value;
-using Result = std::optional<RuleValue>;
+using rewrite::Value;
+using Result = std::optional<Value>;
 
 Result class_of(const Added& added) { return added ? Result(added.id) : std::nullopt; }
 Result maybe(const std::optional<AttrId>& attr) { return attr ? Result(*attr) : std::nullopt; }
@@ -92,7 +93,7 @@ void declare_movement_functions(TensorEGraph& tensors) {
   Moves& moves = tensors.moves();
   const rewrite::Type movement = tensors.movement_sort();
   language.add_function({"identity", {movement}, kBoolType, [&](EGraph&, Arguments a) -> Result {
-                           return RuleValue::boolean(moves.is_identity(a[0].as_attr()));
+                           return Value::boolean(moves.is_identity(a[0].as_attr()));
                          }});
   language.add_function({"inverse", {movement}, movement, [&](EGraph&, Arguments a) -> Result {
                            if (moves.is_literal(a[0].as_attr())) return {};
@@ -114,8 +115,8 @@ void declare_movement_functions(TensorEGraph& tensors) {
 void declare_constant_functions(TensorEGraph& tensors) {
   rewrite::Language& language = tensors.language();
   language.add_function({"constant", {kClassType}, kBoolType, [&](EGraph&, Arguments a) -> Result {
-                           return RuleValue::boolean(tensors.facts(a[0].as_class()).constancy !=
-                                                     Constancy::live);
+                           return Value::boolean(tensors.facts(a[0].as_class()).constancy !=
+                                                 Constancy::live);
                          }});
   language.add_function(
       {"evaluate", {kClassType}, kClassType, [&](EGraph& graph, Arguments a) -> Result {
@@ -136,13 +137,13 @@ void declare_constant_functions(TensorEGraph& tensors) {
        }});
   language.add_function(
       {"undoes", {kNodeType, kNodeType}, kBoolType, [&](EGraph& graph, Arguments a) -> Result {
-         const auto is_like = [&](RuleValue node, const char* op) {
+         const auto is_like = [&](Value node, const char* op) {
            const OpRow* row = tensors.row_of(graph.op(node.as_node()));
            return row != nullptr && row->is_like(op);
          };
-         return RuleValue::boolean(is_like(a[0], "QuantizeLinear") &&
-                                   is_like(a[1], "DequantizeLinear") &&
-                                   undoes(tensors, a[0].as_node(), a[1].as_node()));
+         return Value::boolean(is_like(a[0], "QuantizeLinear") &&
+                               is_like(a[1], "DequantizeLinear") &&
+                               undoes(tensors, a[0].as_node(), a[1].as_node()));
        }});
   language.add_function(
       {"same-type", {kClassType, kClassType}, kBoolType, [&](EGraph&, Arguments a) -> Result {
@@ -151,7 +152,7 @@ void declare_constant_functions(TensorEGraph& tensors) {
          // A cast to an 8-bit float saturates, also from its own type.
          const bool plain =
              x.dtype != DType::unknown && !(is_float(x.dtype) && bit_width(x.dtype) <= 8);
-         return RuleValue::boolean(plain && x.dtype == y.dtype && x.shape == y.shape);
+         return Value::boolean(plain && x.dtype == y.dtype && x.shape == y.shape);
        }});
 }
 
@@ -218,7 +219,7 @@ void declare_plan_functions(TensorEGraph& tensors, Planner& planner) {
     return move == kNoAttr ? move : tensors.moves().inverse(move);
   };
   language.add_function({"swaps", {plan}, kBoolType, [&](EGraph&, Arguments a) -> Result {
-                           return RuleValue::boolean(planner.plan(a[0].as_attr()).swaps);
+                           return Value::boolean(planner.plan(a[0].as_attr()).swaps);
                          }});
   language.add_function(
       {"entry", {plan, kIntType}, movement, [&, operand_count](EGraph&, Arguments a) -> Result {
@@ -231,7 +232,7 @@ void declare_plan_functions(TensorEGraph& tensors, Planner& planner) {
                          }});
   const rewrite::Type result_index = *language.op(tensors.ops().result).attribute;
   language.add_function({"place", {result_index}, kIntType, [](EGraph&, Arguments a) -> Result {
-                           return RuleValue::integer(index(a[0].as_attr()));
+                           return Value::integer(index(a[0].as_attr()));
                          }});
   language.add_function(
       {"rebuild",
@@ -242,7 +243,7 @@ void declare_plan_functions(TensorEGraph& tensors, Planner& planner) {
          const Site& site = tensors.site(id);
          if (a.size() != site.operand_count() + 1) return {};
          Small<ClassId> operands;
-         for (const RuleValue& operand : a.subspan(1)) {
+         for (const Value& operand : a.subspan(1)) {
            const TensorType& wanted = site.types[operands.size()];
            operands.push_back(operand.as_class());
            if (wanted.shape &&
@@ -279,7 +280,7 @@ void declare_functions(TensorEGraph& tensors, Planner& planner) {
   for (const auto& [name, type] :
        {std::pair("new", tensors.plan_sort()), {"has-room", kClassType}}) {
     tensors.language().add_function(
-        {name, {type}, kBoolType, [](EGraph&, Arguments) { return RuleValue::boolean(true); }});
+        {name, {type}, kBoolType, [](EGraph&, Arguments) { return Value::boolean(true); }});
   }
   tensors.language().declare_functions_local();
 }

@@ -9,6 +9,7 @@
 #include "engine/egraph/ids.hpp"
 #include "engine/support/name_map.hpp"
 #include "engine/tensor/movement.hpp"
+#include "engine/tensor/perm.hpp"
 
 namespace untwist::rules {
 

@@ -177,7 +177,7 @@ std::optional<AttrId> Planner::admit(NodeId node, std::uint32_t plan) {
   const std::uint32_t order = plans_[plan].order;
   std::uint32_t orders = 0;
   for (std::uint32_t id = last; id != kNoStep; id = steps_[id].previous) {
-    const Step& earlier = steps_[id].step;
+    const PlannedNode& earlier = steps_[id].step;
     if (earlier.plan == plan) return steps_[id].is_done ? std::nullopt : std::optional(AttrId{id});
     // Plans with one `order` move the elements alike. The first is kept, as it has the shapes that
     // the neighbouring nodes asked for.

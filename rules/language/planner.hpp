@@ -29,7 +29,7 @@ struct Plan {
 };
 
 /// A plan, and the node that it is for. In rules, a value of the sort "plan".
-struct Step {
+struct PlannedNode {
   NodeId node;
   std::uint32_t plan;
 };
@@ -55,7 +55,7 @@ class Planner {
   /// Notes that a rule has stated the step's equality. It is not offered again.
   void note_done(AttrId step) { steps_[egraph::index(step)].is_done = true; }
 
-  const Step& step(AttrId id) const { return steps_[egraph::index(id)].step; }
+  const PlannedNode& step(AttrId id) const { return steps_[egraph::index(id)].step; }
   const Plan& plan(AttrId id) const { return plans_[step(id).plan]; }
 
   /// Puts off the matches of each rule that only makes permutes of permutes, where so many
@@ -76,7 +76,7 @@ class Planner {
   static constexpr std::size_t kCrowdedMovements = 6;
 
   struct StepRecord {
-    Step step;
+    PlannedNode step;
     /// The node's step before this one.
     std::uint32_t previous;
     bool is_done;

@@ -142,7 +142,7 @@ Operation lift(const Graph& graph, const Node& node, const OpRow* row,
       operation.omitted.push_back(k);
       continue;
     }
-    const Value& value = graph.values[node.inputs[k]];
+    const GraphValue& value = graph.values[node.inputs[k]];
     const bool parameter = row != nullptr && (row->axes.input == k || row->extents.input == k);
     if (parameter && value.elements && value.type.shape && value.type.shape->size() <= 1) {
       operation.lifted.push_back({k, value.type.dtype, value.type.shape->empty(), *value.elements});
@@ -180,18 +180,6 @@ std::vector<std::int64_t> static_sizes(std::span<const Dim> dims) {
   sizes.reserve(dims.size());
   for (const Dim& dim : dims) sizes.push_back(dim.coefficient());
   return sizes;
-}
-
-bool contradict(const TensorType& a, const TensorType& b) {
-  if (a.dtype != b.dtype && a.dtype != DType::unknown && b.dtype != DType::unknown) return true;
-  const auto may_equal = [](const Dim& x, const Dim& y) {
-    return x == y || !x.is_static() || !y.is_static();
-  };
-  return a.shape && b.shape && !std::ranges::equal(*a.shape, *b.shape, may_equal);
-}
-
-std::string to_string(const TensorType& type, const SymbolTable& symbols) {
-  return std::string(dtype_name(type.dtype)) + (type.shape ? symbols.to_string(*type.shape) : "");
 }
 
 }  // namespace untwist::rules

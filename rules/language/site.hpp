@@ -86,10 +86,6 @@ std::optional<LiftedOperand> sizes_read(const Site& site);
 
 /// The numbers of a list that has no symbols.
 std::vector<std::int64_t> static_sizes(std::span<const Dim> dims);
-/// Whether no tensor can have both types.
-bool contradict(const TensorType& a, const TensorType& b);
-/// "f32[batch,3]".
-std::string to_string(const TensorType& type, const SymbolTable& symbols);
 
 /// Appends the bytes of a plain value, for a key that is only compared and hashed.
 template <class T>

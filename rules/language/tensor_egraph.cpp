@@ -4,6 +4,7 @@
 
 #include "engine/tensor/inference/infer.hpp"
 #include "engine/tensor/interpreter/interpreter.hpp"
+#include "engine/tensor/perm.hpp"
 #include "rules/language/vocabulary.hpp"
 
 namespace untwist::rules {

@@ -5,6 +5,7 @@
 #include <set>
 
 #include "engine/tensor/attributes.hpp"
+#include "engine/tensor/perm.hpp"
 
 namespace untwist::rules {
 namespace {
@@ -19,8 +20,8 @@ using rewrite::kNodeType;
 using rewrite::kOperatorType;
 using rewrite::kStringType;
 using rewrite::Type;
-using RuleValue = rewrite::Value;
-using Result = std::optional<RuleValue>;
+using rewrite::Value;
+using Result = std::optional<Value>;
 
 /// The place of item `k` among `count`, where -1 is the last.
 std::optional<std::size_t> place_of(const Dim& k, std::size_t count) {
@@ -30,7 +31,7 @@ std::optional<std::size_t> place_of(const Dim& k, std::size_t count) {
 }
 
 Result integer(const Dim& size) {
-  return size.is_static() ? Result(RuleValue::integer(size.coefficient())) : std::nullopt;
+  return size.is_static() ? Result(Value::integer(size.coefficient())) : std::nullopt;
 }
 
 std::optional<Perm> as_perm(const Shape& list) {
@@ -93,18 +94,14 @@ class Vocabulary {
 
   // Lists.
 
-  RuleValue list(const Shape& items) { return AttrId{index(moves_.intern(items))}; }
-  RuleValue list(const Ints& numbers) { return list(Shape(numbers.begin(), numbers.end())); }
-  const Shape& items(RuleValue value) const {
-    return moves_.shape(ShapeId{index(value.as_attr())});
-  }
-  RuleValue text(std::string_view content) {
-    return RuleValue::string(*texts_.emplace(content).first);
-  }
+  Value list(const Shape& items) { return AttrId{index(moves_.intern(items))}; }
+  Value list(const Ints& numbers) { return list(Shape(numbers.begin(), numbers.end())); }
+  const Shape& items(Value value) const { return moves_.shape(ShapeId{index(value.as_attr())}); }
+  Value text(std::string_view content) { return Value::string(*texts_.emplace(content).first); }
 
   Result make_list(Arguments a) {
     Ints numbers;
-    for (const RuleValue& number : a) numbers.push_back(number.as_int());
+    for (const Value& number : a) numbers.push_back(number.as_int());
     return list(numbers);
   }
   Result range(Arguments a) {
@@ -115,10 +112,10 @@ class Vocabulary {
   }
   Result join(Arguments a) {
     Shape all;
-    for (const RuleValue& part : a) all.insert(all.end(), items(part).begin(), items(part).end());
+    for (const Value& part : a) all.insert(all.end(), items(part).begin(), items(part).end());
     return list(all);
   }
-  Result length(Arguments a) { return RuleValue::integer(std::ssize(items(a[0]))); }
+  Result length(Arguments a) { return Value::integer(std::ssize(items(a[0]))); }
   Result at(Arguments a) {
     const auto place = place_of(a[1].as_int(), items(a[0]).size());
     return place ? integer(items(a[0])[*place]) : std::nullopt;
@@ -139,16 +136,14 @@ class Vocabulary {
 
   // Tensors.
 
-  ShapeId shape_of(RuleValue tensor) const { return tensors_.facts(tensor.as_class()).shape; }
+  ShapeId shape_of(Value tensor) const { return tensors_.facts(tensor.as_class()).shape; }
   bool can_move(ShapeId id) const { return id != kNoShape && is_movable(moves_.shape(id)); }
-  Result moved(RuleValue tensor, AttrId move) {
+  Result moved(Value tensor, AttrId move) {
     if (moves_.is_identity(move)) return tensor;
     return tensors_.graph().add({tensors_.ops().permute, move}, {tensor.as_class()}).id;
   }
 
-  Result opset(Arguments) {
-    return RuleValue::integer(opset_version(tensors_.dialect().opsets, ""));
-  }
+  Result opset(Arguments) { return Value::integer(opset_version(tensors_.dialect().opsets, "")); }
   Result shape(Arguments a) {
     return shape_of(a[0]) == kNoShape ? std::nullopt : Result(AttrId{index(shape_of(a[0]))});
   }
@@ -163,10 +158,10 @@ class Vocabulary {
   Result filled_with(Arguments a) {
     const TensorPtr data = tensors_.stored_data(a[0].as_class());
     if (!data || (!is_float(data->dtype) && !is_integer(data->dtype))) {
-      return RuleValue::boolean(false);
+      return Value::boolean(false);
     }
     const auto wanted = static_cast<double>(a[1].as_int());
-    return RuleValue::boolean(std::ranges::count(to_doubles(*data), wanted) == data->size());
+    return Value::boolean(std::ranges::count(to_doubles(*data), wanted) == data->size());
   }
   Result perm(Arguments a) {
     const Move& move = moves_[a[0].as_attr()];
@@ -201,7 +196,7 @@ class Vocabulary {
   // Attributes. They speak of the axes of the standard op, so a node in another layout has none to
   // read or to set.
 
-  std::optional<Operation> operation(RuleValue head) const {
+  std::optional<Operation> operation(Value head) const {
     if (tensors_.row_of(head.as_operator().op) == nullptr) return {};
     Operation found = tensors_.operation_of(head.as_operator());
     if (!found.node.layout.is_standard() || found.instance != 0) return {};
@@ -245,7 +240,7 @@ class Vocabulary {
     const T* value = found->node.get<T>(a[1].as_string());
     return value == nullptr ? std::nullopt : Result(wrap(*value));
   }
-  Result get_int(Arguments a) { return get<std::int64_t>(a, RuleValue::integer); }
+  Result get_int(Arguments a) { return get<std::int64_t>(a, Value::integer); }
   Result get_ints(Arguments a) {
     return get<Ints>(a, [this](const Ints& numbers) { return list(numbers); });
   }

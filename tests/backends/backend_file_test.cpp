@@ -6,15 +6,15 @@ namespace {
 TEST_CASE("every shipped backend passes the checks that a user's file gets") {
   REQUIRE(shipped_backends().size() == 11);
   for (const EmbeddedFile& file : backend_files()) {
-    const Backend backend = Backend::parse(Source(file));
+    const BackendSpec backend = BackendSpec::parse(Source(file));
     CHECK(backend.name + ".toml" == file.name);
-    CHECK(backend.description == Backend::load(backend.name).description);
+    CHECK(backend.description == BackendSpec::load(backend.name).description);
     CHECK_FALSE(backend.description.empty());
   }
 }
 
 TEST_CASE("a file changes what it extends key by key") {
-  const Backend backend = backend_of(R"(extends = "tosa"
+  const BackendSpec backend = backend_of(R"(extends = "tosa"
 [layouts.channels_last]
 weights = "hwio"
 [limits.rank]
@@ -32,7 +32,7 @@ left_weights = 4096)");
 }
 
 TEST_CASE("a backend adds rows, and says what may be crossed") {
-  const Backend backend = backend_of(R"([ops]
+  const BackendSpec backend = backend_of(R"([ops]
 known = ["Relu", "ReduceSum", "acme::Swish"]
 uncrossable = ["ReduceSum", "Reshape"]
 rows = """
@@ -88,7 +88,7 @@ TEST_CASE("a mistake gets its line, a caret and a suggestion") {
 
 TEST_CASE("the format is versioned") {
   const auto message = [](const char* text) {
-    return error_of([&] { Backend::parse(Source("b.toml", text)); });
+    return error_of([&] { BackendSpec::parse(Source("b.toml", text)); });
   };
   CHECK(message("name = 'b'").find("format = 1") != std::string::npos);
   CHECK(message("format = 2\nnew_key = 1").find("reads format 1") != std::string::npos);
@@ -96,7 +96,7 @@ TEST_CASE("the format is versioned") {
 }
 
 TEST_CASE("an unknown backend is a mistake of usage") {
-  CHECK(error_of<UsageError>([] { Backend::load("ethos_u55"); }).ends_with("'ethos-u55'?"));
+  CHECK(error_of<UsageError>([] { BackendSpec::load("ethos_u55"); }).ends_with("'ethos-u55'?"));
 }
 
 }  // namespace

@@ -17,7 +17,7 @@ bool breaks(const std::string& keys, const std::string& op, const std::vector<In
   sketch.add(op, inputs, std::move(attributes));
   const OpTable table = OpTable::standard();
   infer_types(sketch.model, table);
-  const Backend backend = backend_of("[limits.it]\nops = '*'\nhard = false\n" + keys);
+  const BackendSpec backend = backend_of("[limits.it]\nops = '*'\nhard = false\n" + keys);
   return !check_limits(sketch.model, table, backend).empty();
 }
 
@@ -58,8 +58,9 @@ TEST_CASE("limits on broadcasting") {
 }
 
 TEST_CASE("a permute is cheap, dear or illegal") {
-  const Backend u55 = Backend::load("ethos-u55");
-  const auto permute = [](const Backend& backend, DType dtype, const Shape& from, const Shape& to) {
+  const BackendSpec u55 = BackendSpec::load("ethos-u55");
+  const auto permute = [](const BackendSpec& backend, DType dtype, const Shape& from,
+                          const Shape& to) {
     const std::array<TensorType, 2> types{{{dtype, from}, {dtype, to}}};
     const NodeView view{.op = "Transpose",
                         .inputs = std::span(types).first(1),
@@ -71,17 +72,17 @@ TEST_CASE("a permute is cheap, dear or illegal") {
   CHECK(permute(u55, DType::i64, {2, 3}, {3, 2}) == -1);
   CHECK(permute(u55, DType::i8, {1, Dim::of(1), Dim::of(2), 3}, {1, 3, Dim::of(1), Dim::of(2)}) ==
         1);
-  const Backend u85 = Backend::load("ethos-u85");
+  const BackendSpec u85 = BackendSpec::load("ethos-u85");
   CHECK(permute(u85, DType::i8, {64, 2}, {2, 64}) == 1);
   CHECK(permute(u85, DType::i8, {2, 64}, {64, 2}) == 4);
-  CHECK(max_permute_rank(Backend::load("cortex-m")) == 4);
-  CHECK(max_rank(Backend::load("cortex-m")) == kAnyRank);
-  CHECK(max_permute_rank(Backend::load("cadence")) == kAnyRank);
+  CHECK(max_permute_rank(BackendSpec::load("cortex-m")) == 4);
+  CHECK(max_rank(BackendSpec::load("cortex-m")) == kAnyRank);
+  CHECK(max_permute_rank(BackendSpec::load("cadence")) == kAnyRank);
   CHECK(max_rank(u55) == 6);
 }
 
 TEST_CASE("a hard limit names the node, and spares what is computed from constants") {
-  const Backend backend = backend_of("[limits.flat]\nops = 'Relu'\nmax_rank = 2");
+  const BackendSpec backend = backend_of("[limits.flat]\nops = 'Relu'\nmax_rank = 2");
   const OpTable table = op_table(backend);
   Sketch sketch;
   sketch.add("Relu", {sketch.constant(wave({2, 2, 2}))});

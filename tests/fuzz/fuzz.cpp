@@ -7,6 +7,7 @@
 #include <cstdlib>
 #include <random>
 
+#include "backends/spec/backend.hpp"
 #include "engine/formats/egraph_json.hpp"
 #include "engine/formats/model_file.hpp"
 #include "engine/formats/onnx/onnx.hpp"
@@ -49,7 +50,7 @@ void must_accept(Step step) {
   }
 }
 
-void optimize_and_write(Model model, const Backend& backend, const Options& options) {
+void optimize_and_write(Model model, const BackendSpec& backend, const Options& options) {
   const Report report = optimize(model, backend, options);
   summary(report);
   to_json(report);
@@ -62,10 +63,10 @@ const Model& sample() {
 }
 
 /// The input's size picks one, so that a finding needs nothing but its file.
-const Backend& backend_for(std::string_view input) {
-  static const std::vector<Backend> backends = [] {
-    std::vector<Backend> all;
-    for (const std::string& name : shipped_backends()) all.push_back(Backend::load(name));
+const BackendSpec& backend_for(std::string_view input) {
+  static const std::vector<BackendSpec> backends = [] {
+    std::vector<BackendSpec> all;
+    for (const std::string& name : shipped_backends()) all.push_back(BackendSpec::load(name));
     return all;
   }();
   return backends[input.size() % backends.size()];
@@ -77,7 +78,7 @@ void use_model(Model model, std::string_view input) {
 }
 
 /// A false rule or row is the user's fault, and the check of the result may rightly stop it.
-void use_claims(const Backend& backend, const Options& options) {
+void use_claims(const BackendSpec& backend, const Options& options) {
   try {
     optimize_and_write(sample(), backend, options);
   } catch (const InternalError&) {
@@ -119,7 +120,7 @@ void fuzz_backend(std::string_view input) {
   // `extends` must reach no real file: nothing lies under this name, and no path may be absolute.
   const auto has = [&](std::string_view part) { return input.find(part) != input.npos; };
   if (has("\\") || has("\"/") || has("'/") || has("\n/") || has("\r/")) return;
-  const Backend backend = Backend::parse({"/dev/null/b.toml", input});
+  const BackendSpec backend = BackendSpec::parse({"/dev/null/b.toml", input});
   if (has("rows")) return use_claims(backend, small_limits());
   optimize_and_write(sample(), backend, small_limits());
 }

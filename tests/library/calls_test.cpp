@@ -19,13 +19,13 @@ Model two_convs() {
   return sketch.model;
 }
 
-Model written(Model model, const Backend& backend, const std::string& plain_domain = {}) {
+Model written(Model model, const BackendSpec& backend, const std::string& plain_domain = {}) {
   lower_model(model, backend);
   name_calls(model, backend, plain_domain);
   return through_a_file(model);
 }
 
-Backend with_permutes(const std::string& emit) {
+BackendSpec with_permutes(const std::string& emit) {
   return backend_of("[permute]\nemit = " + emit + R"(
 [permute.ops]
 "acme::flip" = { order = "dims" }
@@ -35,13 +35,13 @@ Backend with_permutes(const std::string& emit) {
 }
 
 TEST_CASE("calls share a function, and come back as the ops that they are") {
-  const Backend nhwc = Backend::load("nhwc");
+  const BackendSpec nhwc = BackendSpec::load("nhwc");
   Model model = written(two_convs(), nhwc);
   REQUIRE(model.functions.size() == 1);
   CHECK(count(model, kCall) == 2);
   CHECK(opset_version(model.opsets, "untwist.nhwc") == 1);
 
-  raise_calls(model, Backend::load("onnx"));
+  raise_calls(model, BackendSpec::load("onnx"));
   CHECK(count(model, "Conv") == 2);
   CHECK(first(model, "Conv").attributes.empty());
   CHECK(model.functions.empty());
@@ -52,7 +52,7 @@ TEST_CASE("calls share a function, and come back as the ops that they are") {
 }
 
 TEST_CASE("a call has its layout, and is raised with no file between") {
-  const Backend nhwc = Backend::load("nhwc");
+  const BackendSpec nhwc = BackendSpec::load("nhwc");
   for (const char* plain_domain : {"", "com.acme"}) {
     Model model = two_convs();
     lower_model(model, nhwc);
@@ -73,15 +73,15 @@ TEST_CASE("an operand that is left out keeps its place") {
   Sketch sketch;
   const TensorPtr scales = make_tensor(DType::f32, {4}, std::vector<double>{1, 1, 2, 2});
   sketch.add("Resize", {sketch.input("x", {1, 2, 3, 3}), kNoValue, sketch.constant(scales)});
-  Model model = written(sketch.model, Backend::load("nhwc"));
+  Model model = written(sketch.model, BackendSpec::load("nhwc"));
   CHECK(first(model, "Resize_rank4_NHWC_none_x").inputs.size() == 2);
-  raise_calls(model, Backend::load("nhwc"));
+  raise_calls(model, BackendSpec::load("nhwc"));
   CHECK(first(model, "Resize").input(1) == kNoValue);
   CHECK(first(model, "Resize").input(2) != kNoValue);
 }
 
 TEST_CASE("the body of a function is believed, not its name") {
-  const Backend nhwc = Backend::load("nhwc");
+  const BackendSpec nhwc = BackendSpec::load("nhwc");
   Model model = written(two_convs(), nhwc);
   Graph& body = model.functions[0].graph;
   SUBCASE("another order") {
@@ -100,11 +100,11 @@ TEST_CASE("the body of a function is believed, not its name") {
 }
 
 TEST_CASE("calls may be plain nodes") {
-  const Model model = written(two_convs(), Backend::load("nhwc"), "com.acme");
+  const Model model = written(two_convs(), BackendSpec::load("nhwc"), "com.acme");
   CHECK(model.functions.empty());
   CHECK(first(model, kCall).domain == "com.acme");
   CHECK(opset_version(model.opsets, "com.acme") == 1);
-  CHECK_THROWS_AS(written(two_convs(), Backend::load("nhwc"), "ai.onnx"), UsageError);
+  CHECK_THROWS_AS(written(two_convs(), BackendSpec::load("nhwc"), "ai.onnx"), UsageError);
 }
 
 TEST_CASE("every form of declared permute becomes a Transpose") {
@@ -117,7 +117,7 @@ TEST_CASE("every form of declared permute becomes a Transpose") {
   x = sketch.add("Relu", {sketch.add("acme::swap", {x}, {{"a", 0}, {"b", -1}})});
   sketch.add("acme::exchange", {x, scalar(1), scalar(2)});
   Model undeclared = sketch.model;
-  raise_calls(undeclared, Backend::load("onnx"));
+  raise_calls(undeclared, BackendSpec::load("onnx"));
   CHECK(count(undeclared, "Transpose") == 0);
 
   raise_calls(sketch.model, with_permutes("[]"));
@@ -144,7 +144,7 @@ TEST_CASE("the first emitted op that can express an order is written, and any ba
     Model model = written(sketch.model, with_permutes(emit));
     CHECK(model.graph.nodes.at(0).op == other);
     CHECK(model.graph.nodes.at(1).op == swap);
-    raise_calls(model, Backend::load("onnx"));
+    raise_calls(model, BackendSpec::load("onnx"));
     CHECK(model.functions.empty());
     CHECK(result_of(model) == result_of(sketch.model));
   }

@@ -5,7 +5,7 @@ namespace untwist::test {
 namespace {
 
 /// Lowers a model, and checks that its values and its types stay true.
-Model checked_lowering(Model model, const Backend& backend) {
+Model checked_lowering(Model model, const BackendSpec& backend) {
   const std::vector<double> before = result_of(model);
   lower_model(model, backend);
   CHECK(result_of(model) == before);
@@ -23,18 +23,18 @@ Perm weight_order(const std::string& backend, const std::string& op, const Ints&
   Sketch sketch;
   const ValueId x = sketch.input("x", Ints(weights.size(), 3));
   sketch.add(op, {x, sketch.constant(wave(weights))}, {{"group", group}});
-  return first(checked_lowering(sketch.model, Backend::load(backend)), op).layout.inputs.at(1);
+  return first(checked_lowering(sketch.model, BackendSpec::load(backend)), op).layout.inputs.at(1);
 }
 
 TEST_CASE("an op that demands a layout is wrapped") {
   Sketch sketch;
   sketch.add("Relu", {sketch.conv(sketch.input("x", {1, 3, 5, 6}), {4, 3, 2, 2})});
-  CHECK(count(checked_lowering(sketch.model, Backend::load("onnx")), "Transpose") == 0);
-  const Model model = checked_lowering(sketch.model, Backend::load("nhwc"));
+  CHECK(count(checked_lowering(sketch.model, BackendSpec::load("onnx")), "Transpose") == 0);
+  const Model model = checked_lowering(sketch.model, BackendSpec::load("nhwc"));
   CHECK(count(model, "Transpose") == 3);
   CHECK(first(model, "Conv").layout == Layout{{{0, 2, 3, 1}, {0, 2, 3, 1}}, {{0, 2, 3, 1}}});
-  CHECK(lower_model(sketch.model, Backend::load("nhwc")).weight_transposes.size() == 1);
-  lower_model(sketch.model, Backend::load("nhwc"));
+  CHECK(lower_model(sketch.model, BackendSpec::load("nhwc")).weight_transposes.size() == 1);
+  lower_model(sketch.model, BackendSpec::load("nhwc"));
   CHECK(count(sketch.model, "Transpose") == 3);
 }
 
@@ -51,23 +51,23 @@ TEST_CASE("weights take the backend's order at every rank") {
 TEST_CASE("weights that are computed at run time move only where the backend insists") {
   Sketch sketch;
   sketch.add("Conv", {sketch.input("x", {3, 3, 3, 3}), sketch.input("w", {3, 3, 3, 3})});
-  CHECK(count(checked_lowering(sketch.model, Backend::load("nhwc")), "Transpose") == 2);
-  CHECK(count(checked_lowering(sketch.model, Backend::load("tosa")), "Transpose") == 3);
-  CHECK(lower_model(sketch.model, Backend::load("tosa")).weight_transposes.empty());
+  CHECK(count(checked_lowering(sketch.model, BackendSpec::load("nhwc")), "Transpose") == 2);
+  CHECK(count(checked_lowering(sketch.model, BackendSpec::load("tosa")), "Transpose") == 3);
+  CHECK(lower_model(sketch.model, BackendSpec::load("tosa")).weight_transposes.empty());
 }
 
 TEST_CASE("a node goes from one backend's layout straight to another's") {
   Sketch sketch;
   sketch.conv(sketch.input("x", {3, 3, 3, 3}), {3, 3, 3, 3});
-  const Model nhwc = checked_lowering(sketch.model, Backend::load("nhwc"));
-  CHECK(count(checked_lowering(nhwc, Backend::load("qnn")), "Transpose") == 4);
-  CHECK(first(checked_lowering(nhwc, Backend::load("onnx")), "Conv").layout.is_standard());
+  const Model nhwc = checked_lowering(sketch.model, BackendSpec::load("nhwc"));
+  CHECK(count(checked_lowering(nhwc, BackendSpec::load("qnn")), "Transpose") == 4);
+  CHECK(first(checked_lowering(nhwc, BackendSpec::load("onnx")), "Conv").layout.is_standard());
 }
 
 TEST_CASE("what the accelerator does not take stays standard") {
   Sketch sketch;
   sketch.conv(sketch.input("x", {1, 2, 3, 3, 3}), {2, 2, 2, 2, 2});
-  const Backend u55 = Backend::load("ethos-u55");
+  const BackendSpec u55 = BackendSpec::load("ethos-u55");
   const Model model = checked_lowering(sketch.model, u55);
   CHECK(count(model, "Transpose") == 0);
   CHECK(check_limits(model, op_table(u55), u55).size() == 1);
@@ -75,14 +75,14 @@ TEST_CASE("what the accelerator does not take stays standard") {
   Sketch pool;
   pool.add("MaxPool", {pool.input("x", {1, 2, 4, 4})}, {{"kernel_shape", Ints{2, 2}}});
   pool.model.graph.nodes[0].outputs.push_back(pool.model.graph.add_value({"indices"}));
-  lower_model(pool.model, Backend::load("nhwc"));
+  lower_model(pool.model, BackendSpec::load("nhwc"));
   CHECK(count(pool.model, "Transpose") == 0);
 }
 
 TEST_CASE("a backend may accept several layouts, each at its price") {
   Sketch sketch;
   sketch.conv(sketch.input("x", {1, 3, 5, 6}), {4, 3, 2, 2});
-  const Backend cadence = Backend::load("cadence");
+  const BackendSpec cadence = BackendSpec::load("cadence");
   const OpTable table = op_table(cadence);
   infer_types(sketch.model, table);
   const Graph& graph = sketch.model.graph;
@@ -95,7 +95,7 @@ TEST_CASE("a backend may accept several layouts, each at its price") {
 }
 
 TEST_CASE("permutes mend a hard limit on axes") {
-  const Backend backend = backend_of(
+  const BackendSpec backend = backend_of(
       "[limits.softmax]\nops = 'Softmax'\naxes = -1\n"
       "[limits.max]\nops = 'ReduceMax'\naxes = [1, 2]");
   Sketch sketch;

@@ -80,9 +80,9 @@ void run_case(const std::string& text) {
   const std::string title = text.substr(0, text.find('\n'));
   INFO(title);
   const Case given(text);
-  const Backend backend =
-      Backend::parse({"case.toml", "format = 1\nextends = '" + given.backend + "'\n[options]\n" +
-                                       given.backend_options});
+  const BackendSpec backend =
+      BackendSpec::parse({"case.toml", "format = 1\nextends = '" + given.backend +
+                                           "'\n[options]\n" + given.backend_options});
   const Model model = parse_text_graph({title, "#" + text});
   const std::vector<TensorPtr> inputs = sample_inputs(model);
   const Checked result = optimize_and_check(model, inputs, backend, given.options);

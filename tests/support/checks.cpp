@@ -49,7 +49,7 @@ std::string difference(const Tensor& want, const Tensor& got) {
 }
 
 std::string find_fault(const Model& original, const Checked& result,
-                       std::span<const TensorPtr> inputs, const Backend& backend,
+                       std::span<const TensorPtr> inputs, const BackendSpec& backend,
                        const Options& options) {
   OpTable table = op_table(backend);
   for (const Source& source : options.ops) table.load(source);
@@ -77,7 +77,7 @@ std::string find_fault(const Model& original, const Checked& result,
 }  // namespace
 
 Checked optimize_and_check(const Model& original, std::span<const TensorPtr> inputs,
-                           const Backend& backend, const Options& options) {
+                           const BackendSpec& backend, const Options& options) {
   Checked result{original};
   result.report = optimize(result.model, backend, options);
   result.model = parse_onnx(SharedBytes::own(serialize_onnx(result.model)), "the result");

@@ -3,6 +3,7 @@
 
 #include <string>
 
+#include "backends/spec/backend.hpp"
 #include "library/optimizer/optimize.hpp"
 
 namespace untwist::testing {
@@ -17,7 +18,7 @@ struct Checked {
 };
 
 Checked optimize_and_check(const Model& original, std::span<const TensorPtr> inputs,
-                           const Backend& backend, const Options& options = {});
+                           const BackendSpec& backend, const Options& options = {});
 
 /// Seeded data for each input. Each symbol has a size of its own, from 2 up.
 std::vector<TensorPtr> sample_inputs(const Model& model);

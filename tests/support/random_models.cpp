@@ -18,7 +18,8 @@ struct Totals {
   std::uint64_t runs = 0, wrong = 0, refused = 0, unproved = 0, before = 0, after = 0;
 };
 
-void check(std::uint64_t seed, const check::Case& given, const Backend& backend, Totals& totals) {
+void check(std::uint64_t seed, const check::Case& given, const BackendSpec& backend,
+           Totals& totals) {
   Options options;
   options.objective = seed % 8 == 0 ? Objective::bytes : Objective::count;
   // Tight limits keep the run short, and test that what comes after a stop is right too.
@@ -43,8 +44,8 @@ void check(std::uint64_t seed, const check::Case& given, const Backend& backend,
 }
 
 int run(std::uint64_t first, std::uint64_t count, const std::string& folder) {
-  std::vector<Backend> backends;
-  for (const std::string& name : shipped_backends()) backends.push_back(Backend::load(name));
+  std::vector<BackendSpec> backends;
+  for (const std::string& name : shipped_backends()) backends.push_back(BackendSpec::load(name));
   Totals totals;
   for (std::uint64_t seed = first; seed < first + count; ++seed) {
     const check::Case given = check::random_case(seed);
@@ -52,7 +53,7 @@ int run(std::uint64_t first, std::uint64_t count, const std::string& folder) {
       save_model(given.model, fmt::format("{}/{}.onnx", folder, seed));
       continue;
     }
-    for (const Backend& backend : backends) check(seed, given, backend, totals);
+    for (const BackendSpec& backend : backends) check(seed, given, backend, totals);
   }
   fmt::print("{} runs: {} wrong, {} past a backend's limits, {} not proved; transposes {} -> {}\n",
              totals.runs, totals.wrong, totals.refused, totals.unproved, totals.before,

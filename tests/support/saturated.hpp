@@ -11,7 +11,7 @@ namespace untwist::testing {
 struct Saturated {
   /// `settings` is the text of a backend file, after its format.
   explicit Saturated(std::string_view graph, const std::string& settings = "")
-      : backend(Backend::parse({"test.toml", "format = 1\n" + settings})),
+      : backend(BackendSpec::parse({"test.toml", "format = 1\n" + settings})),
         model(parse_text_graph({"test.utg", graph})),
         job(backend, options, model.symbols) {
     prepare(job, model);
@@ -39,7 +39,7 @@ struct Saturated {
     return all;
   }
 
-  Backend backend;
+  BackendSpec backend;
   Options options;
   Model model;
   Job job;

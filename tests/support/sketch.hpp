@@ -16,8 +16,8 @@ namespace untwist::test {
 
 using Ints = std::vector<std::int64_t>;
 
-inline Backend backend_of(const std::string& text) {
-  return Backend::parse(Source("npu.toml", "format = 1\n" + text));
+inline BackendSpec backend_of(const std::string& text) {
+  return BackendSpec::parse(Source("npu.toml", "format = 1\n" + text));
 }
 
 /// The message of the error that `action` throws, or nothing.
@@ -73,7 +73,7 @@ struct Sketch {
   ValueId transpose(ValueId x, Perm perm) { return add("Transpose", {x}, {{"perm", perm}}); }
 };
 
-inline Lowered lower_model(Model& model, const Backend& backend) {
+inline Lowered lower_model(Model& model, const BackendSpec& backend) {
   const OpTable table = op_table(backend);
   infer_types(model, table);
   return lower(model.graph, model.opsets, table, backend);

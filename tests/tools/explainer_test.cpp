@@ -22,7 +22,7 @@ using rules::NodeId;
 /// An e-graph that holds the terms of one step and knows no equality.
 class Replay {
  public:
-  Replay(GraphOptimizer& source, const Backend& backend)
+  Replay(GraphOptimizer& source, const BackendSpec& backend)
       : source_(source),
         old_(source.tensors()),
         history_(*old_.graph().history()),
@@ -163,13 +163,13 @@ struct Replayed {
   std::vector<Fate> fates;
 
   void add(Model model, const char* backend_name) {
-    const Backend backend = Backend::load(backend_name);
+    const BackendSpec backend = BackendSpec::load(backend_name);
     Watcher watcher{.record_history = true};
     watcher.extracted = [&](GraphOptimizer& optimizer) { replay_all(optimizer, backend); };
     optimize(model, backend, {}, watcher);
   }
 
-  void replay_all(GraphOptimizer& optimizer, const Backend& backend) {
+  void replay_all(GraphOptimizer& optimizer, const BackendSpec& backend) {
     const egraph::EGraph& graph = optimizer.tensors().graph();
     Explainer explainer(optimizer);
     std::set<std::pair<TermId, TermId>> seen;

@@ -7,10 +7,10 @@
 
 #include <algorithm>
 
+#include "engine/tensor/graphs.hpp"
 #include "library/optimizer/check/shrink.hpp"
 #include "library/optimizer/check/trial.hpp"
 #include "library/optimizer/graph_optimizer.hpp"
-#include "library/optimizer/lower/graphs.hpp"
 #include "rules/language/standard.hpp"
 #include "tools/check/instances.hpp"
 
@@ -44,7 +44,7 @@ std::int64_t intricacy(const Case& given) {
     total += 2 * std::ssize(data.dims) + 3 * std::ranges::count(data.dims, 1);
   };
   for (const TensorPtr& input : given.inputs) count(*input);
-  for (const Value& value : graph.values) {
+  for (const GraphValue& value : graph.values) {
     if (value.constant) count(*value.constant);
   }
   return total;
@@ -56,7 +56,7 @@ class Checker {
     for (const EmbeddedFile& file : standard_rule_files()) files_.emplace_back(file);
     if (request_.backends.empty()) {
       for (const char* name : {"onnx-fewest", "nhwc", "cadence"}) {
-        request_.backends.push_back(Backend::load(name));
+        request_.backends.push_back(BackendSpec::load(name));
       }
     }
     read_rules();
@@ -119,17 +119,17 @@ class Checker {
   bool any_standing() const {
     return std::ranges::count(verdicts_, Status::refuted, &Verdict::status) < std::ssize(verdicts_);
   }
-  const Backend& backend(std::uint64_t k) const {
+  const BackendSpec& backend(std::uint64_t k) const {
     return request_.backends[k % request_.backends.size()];
   }
 
-  Setting alone(std::size_t rule, const Backend& target) const {
+  Setting alone(std::size_t rule, const BackendSpec& target) const {
     Setting setting{&target, request_.files.empty() ? files_ : request_.files, request_.ops,
                     std::vector<bool>(count_)};
     setting.enabled[rule] = true;
     return setting;
   }
-  Setting together(const Backend& target) const {
+  Setting together(const BackendSpec& target) const {
     Setting setting{&target, files_, request_.ops};
     for (std::size_t k = 0; k < rules_.size(); ++k) setting.enabled.push_back(!is_refuted(k));
     return setting;
@@ -138,7 +138,7 @@ class Checker {
   void try_given(const Model& graph) {
     for (std::uint64_t seed = 0; seed <= kDataKinds; ++seed) {
       const Case given = with_inputs(graph, seed);
-      for (const Backend& target : request_.backends) {
+      for (const BackendSpec& target : request_.backends) {
         for (std::size_t rule = 0; rule < count_; ++rule) {
           if (!is_refuted(rule)) note(given, alone(rule, target));
         }
@@ -157,7 +157,7 @@ class Checker {
     std::string obstacle;
     const auto made = instance(rule, k, obstacle);
     // Half run on the first backend, and one in four beside the other rules.
-    const Backend& target = backend(k % 2 == 0 ? 0 : k / 2);
+    const BackendSpec& target = backend(k % 2 == 0 ? 0 : k / 2);
     if (made) {
       try_case(*made, k / 2 % 4 == 3 ? together(target) : alone(rule, target));
     } else if (verdicts_[rule].reason.empty()) {
@@ -189,7 +189,7 @@ class Checker {
   }
 
   void refute(std::size_t rule, Case given, Setting setting) {
-    const Backend& plain = request_.backends.front();
+    const BackendSpec& plain = request_.backends.front();
     for (const Setting& simpler : {alone(rule, plain), alone(rule, *setting.backend)}) {
       if (!refutes(given, simpler, rule)) continue;
       setting = simpler;

@@ -14,7 +14,7 @@ struct Request {
   std::vector<Source> files;
   std::vector<Source> ops;
   /// With none: one that has no layouts, one that demands a layout, and one that accepts two.
-  std::vector<Backend> backends;
+  std::vector<BackendSpec> backends;
   /// They are tried before any generated graph.
   std::vector<Model> graphs;
   /// In how many generated graphs each rule should apply.

@@ -23,7 +23,7 @@ int run_rules(const Arguments& arguments) {
   for (const auto& path : arguments.list("--ops")) request.ops.push_back(Source::read(path));
   for (const auto& path : arguments.list("--graph")) request.graphs.push_back(load_model(path));
   if (arguments.has("--backend")) {
-    request.backends.push_back(Backend::load(arguments.text("--backend")));
+    request.backends.push_back(BackendSpec::load(arguments.text("--backend")));
   }
   const std::vector<check::Verdict> verdicts = check::check_rules(std::move(request));
   if (verdicts.empty()) throw InputError(arguments.text("FILE") + ": there is no rule to check");

@@ -5,7 +5,7 @@
 #include <array>
 #include <map>
 
-#include "library/optimizer/lower/graphs.hpp"
+#include "engine/tensor/graphs.hpp"
 #include "rules/language/vocabulary.hpp"
 #include "tools/check/graph_maker.hpp"
 #include "tools/check/plain_attributes.hpp"
@@ -88,7 +88,7 @@ class Instantiator : GraphMaker {
     if (!fixed && pattern.attribute_variable != kNoVariable) {
       perms_bound_[pattern.attribute_variable] = perm;
     }
-    Known x = term(&pattern.children[0], graphs::compose(wish, inverse_of(perm)), dtype);
+    Known x = term(&pattern.children[0], composed(wish, inverse_of(perm)), dtype);
     if (!fixed && chance(8)) return op("Reshape", {x, ints(factors(x, true))});
     if (!fixed && chance(10)) {
       x = op("Reshape", {x, ints(factors(x, false))});

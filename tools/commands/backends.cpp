@@ -72,7 +72,7 @@ std::string summary(const Limit& limit) {
   return join(parts) + (limit.hard ? "; else an error" : "; else left to the host");
 }
 
-void print_permutes(const Backend& backend) {
+void print_permutes(const BackendSpec& backend) {
   const auto name = [](const PermuteOp& op) { return qualified_name(op.domain, op.op); };
   fmt::print("\nPermutes\n  read: Transpose{}{}\n", backend.permutes.empty() ? "" : ", ",
              join(backend.permutes, name));
@@ -85,7 +85,7 @@ void print_permutes(const Backend& backend) {
   fmt::print("  written: {}\n  cost: {}\n", join(written), backend.permute_cost);
 }
 
-void describe(const Backend& backend) {
+void describe(const BackendSpec& backend) {
   fmt::print("{}: {}\n\nLayouts (calls are in the domain {})\n", backend.name,
              backend.description.empty() ? "no description" : backend.description,
              backend.domain());
@@ -116,10 +116,10 @@ int run_backends(const Arguments& arguments) {
   if (arguments.has("--toml")) {
     print_file(arguments.text("BACKEND"));
   } else if (arguments.has("BACKEND")) {
-    describe(Backend::load(arguments.text("BACKEND")));
+    describe(BackendSpec::load(arguments.text("BACKEND")));
   } else {
     for (const std::string& name : shipped_backends()) {
-      fmt::print("{:<12} {}\n", name, Backend::load(name).description);
+      fmt::print("{:<12} {}\n", name, BackendSpec::load(name).description);
     }
   }
   return kSuccess;

@@ -3,6 +3,7 @@
 
 #include <algorithm>
 
+#include "backends/spec/backend.hpp"
 #include "engine/formats/model_file.hpp"
 #include "engine/support/error.hpp"
 #include "library/optimizer/optimize.hpp"
@@ -18,7 +19,7 @@ struct Row {
   std::string error;
 };
 
-Row try_backend(Model model, const Backend& backend, const Options& options) {
+Row try_backend(Model model, const BackendSpec& backend, const Options& options) {
   try {
     return {backend.name, optimize(model, backend, options)};
   } catch (const InputError& error) {
@@ -44,16 +45,16 @@ void print_table(const std::vector<Row>& rows) {
 }
 
 int run(const Arguments& arguments) {
-  std::vector<Backend> backends;
+  std::vector<BackendSpec> backends;
   for (const std::string& name :
        arguments.has("--backend") ? arguments.list("--backend") : shipped_backends()) {
-    backends.push_back(Backend::load(name));
+    backends.push_back(BackendSpec::load(name));
   }
   const Options options = optimize_options(arguments);
   const Model model = load_model(arguments.text("MODEL"));
   std::vector<Row> rows;
   rows.reserve(backends.size());
-  for (const Backend& backend : backends) rows.push_back(try_backend(model, backend, options));
+  for (const BackendSpec& backend : backends) rows.push_back(try_backend(model, backend, options));
   // What every backend refuses alike is a fault of the model or of the rules.
   if (!rows[0].error.empty() &&
       std::ranges::count(rows, rows[0].error, &Row::error) == std::ssize(rows)) {

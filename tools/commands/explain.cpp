@@ -5,7 +5,7 @@
 
 #include "engine/formats/model_file.hpp"
 #include "engine/rewrite/term.hpp"
-#include "library/optimizer/lower/graphs.hpp"
+#include "engine/tensor/graphs.hpp"
 #include "library/optimizer/report/census.hpp"
 #include "tools/commands/optimize_options.hpp"
 #include "tools/view/explainer.hpp"
@@ -191,7 +191,7 @@ class ModelQuestion {
 
 int explain_model(const Arguments& arguments, const Options& options) {
   Model model = load_model(arguments.text("MODEL"));
-  const Backend backend = Backend::load(backend_name(arguments, model));
+  const BackendSpec backend = BackendSpec::load(backend_name(arguments, model));
   std::optional<std::string> answer;
   Watcher watcher{.record_history = true};
   watcher.extracted = [&](GraphOptimizer& optimizer) {

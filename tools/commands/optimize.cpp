@@ -1,5 +1,6 @@
 // untwist optimize
 #include "library/optimizer/optimize.hpp"
+#include "backends/spec/backend.hpp"
 
 #include <fmt/core.h>
 #include <unistd.h>
@@ -67,7 +68,7 @@ int run_optimize(const Arguments& arguments) {
   options.inline_calls = arguments.has("--inline-calls");
   options.time_rules = arguments.has("--profile") || arguments.has("--html");
   Model model = load_model(arguments.text("MODEL"));
-  const Backend backend = Backend::load(backend_name(arguments, model));
+  const BackendSpec backend = BackendSpec::load(backend_name(arguments, model));
   Pictures pictures(
       {arguments.has("--html"), arguments.has("--dot"), arguments.has("--egraph-json")});
   Report report;

@@ -71,8 +71,7 @@ std::string Interpreter::type_of(egraph::ClassId id) {
   if (tensors == nullptr) return "";
   if (tensors->facts(id).tuple != rules::kNoSite) return ": several results";
   const bool constant = tensors->facts(id).constancy != rules::Constancy::live;
-  return ": " + rules::to_string(tensors->type(id), tensors->symbols()) +
-         (constant ? ", constant" : "");
+  return ": " + to_string(tensors->type(id), tensors->symbols()) + (constant ? ", constant" : "");
 }
 
 std::vector<egraph::ClassId> Interpreter::mention(const Line& line, std::size_t count) {
@@ -203,11 +202,10 @@ void Interpreter::equal(Line& line) {
   const rules::TensorEGraph* tensors = bench.tensors();
   if (bench.graph().find(ids[0]) == bench.graph().find(ids[1])) {
     fmt::print("equal\n");
-  } else if (tensors != nullptr &&
-             rules::contradict(tensors->type(ids[0]), tensors->type(ids[1]))) {
+  } else if (tensors != nullptr && contradict(tensors->type(ids[0]), tensors->type(ids[1]))) {
     fmt::print("not equal: one is {}, the other {}\n",
-               rules::to_string(tensors->type(ids[0]), tensors->symbols()),
-               rules::to_string(tensors->type(ids[1]), tensors->symbols()));
+               to_string(tensors->type(ids[0]), tensors->symbols()),
+               to_string(tensors->type(ids[1]), tensors->symbols()));
   } else if (bench.is_saturated()) {
     fmt::print("not equal by these rules\n");
   } else {

@@ -54,7 +54,7 @@ struct Session::World {
       start_own_language(state);
     } else {
       if (state.model) model = *state.model;
-      backend = std::make_shared<Backend>(fitted_to(model, *backend));
+      backend = std::make_shared<BackendSpec>(fitted_to(model, *backend));
       job.emplace(*backend, *options, model.symbols);
       prepare(*job, model);
       optimizer.emplace(*job, model.graph, model.opsets);
@@ -71,7 +71,7 @@ struct Session::World {
     if (state.terms) bench->roots() = add_terms(graph, language, *state.terms);
   }
 
-  std::shared_ptr<const Backend> backend;
+  std::shared_ptr<const BackendSpec> backend;
   std::shared_ptr<const Options> options;
 
   Model model;
@@ -152,7 +152,7 @@ void Session::load(State& state, const std::string& path) {
 
 void Session::load_backend(State& state, const std::string& name) {
   if (std::ranges::count(shipped_backends(), name) == 0) on_read_(name);
-  state.backend = std::make_shared<Backend>(Backend::load(name));
+  state.backend = std::make_shared<BackendSpec>(BackendSpec::load(name));
   state.backend_name = name;
 }
 
@@ -167,7 +167,7 @@ void Session::load_all(State& state) {
   if (!state.path.empty()) load(state, state.path);
 }
 
-Session::Extracted Session::extract(const Backend* other) const {
+Session::Extracted Session::extract(const BackendSpec* other) const {
   Extracted result{*state_.model};
   Watcher watcher;
   watcher.iteration = [&](GraphOptimizer& optimizer) {

@@ -17,7 +17,7 @@ struct State {
   /// In place of the model, in a language of the user's.
   std::shared_ptr<const Source> terms;
   std::string backend_name;
-  std::shared_ptr<const Backend> backend;
+  std::shared_ptr<const BackendSpec> backend;
   std::shared_ptr<const Options> options;
   std::vector<Action> actions;
 
@@ -59,7 +59,7 @@ class Session {
     Report report;
     bool saturated = false;
   };
-  Extracted extract(const Backend* other) const;
+  Extracted extract(const BackendSpec* other) const;
 
  private:
   struct World;

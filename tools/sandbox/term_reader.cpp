@@ -6,6 +6,7 @@
 #include "engine/formats/text/text.hpp"
 #include "engine/rewrite/syntax.hpp"
 #include "engine/support/error.hpp"
+#include "engine/tensor/perm.hpp"
 #include "tools/sandbox/workbench.hpp"
 
 namespace untwist::sandbox {
@@ -106,7 +107,7 @@ class TermReader {
   }
 
   std::string type_of(ClassId id) const {
-    return rules::to_string(tensors_->type(id), tensors_->symbols());
+    return to_string(tensors_->type(id), tensors_->symbols());
   }
 
   /// One that the e-graph has and prints so, or else a new one. That gets the real movement, so

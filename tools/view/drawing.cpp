@@ -6,7 +6,7 @@
 #include <cmath>
 #include <map>
 
-#include "library/optimizer/lower/graphs.hpp"
+#include "engine/tensor/graphs.hpp"
 #include "library/optimizer/report/census.hpp"
 #include "tools/view/labels.hpp"
 
@@ -87,14 +87,14 @@ class Drawer {
   void read(Box& box, const Scope& scope, ValueId id) const {
     if (id == kNoValue) return;
     if (scope.boxes[id] != kNoBox) return box.reads.push_back(scope.boxes[id]);
-    const Value& value = scope.graph.values[id];
-    box.constants.push_back(rules::to_string(value.type, model_.symbols) + " " + value.name);
+    const GraphValue& value = scope.graph.values[id];
+    box.constants.push_back(to_string(value.type, model_.symbols) + " " + value.name);
   }
 
   std::size_t add(Box box, const Scope& scope, ValueId result) {
     if (result != kNoValue) {
       box.tensor = scope.graph.values[result].name;
-      box.type = rules::to_string(scope.graph.values[result].type, model_.symbols);
+      box.type = to_string(scope.graph.values[result].type, model_.symbols);
     }
     box.scope = scope.name;
     box.part = part_;

@@ -62,14 +62,13 @@ Json enodes_json(GraphOptimizer& optimizer, std::size_t first_new) {
     auto [text, closing] = enode_label(tensors, optimizer.graph(), node);
     for (const rules::ClassId child : graph.children(node))
       text += fmt::format(" c{}", index(child));
-    all.push_back(
-        {{"id", node},
-         {"class", graph.class_of(node)},
-         {"type", rules::to_string(tensors.type(graph.class_of(node)), tensors.symbols())},
-         {"text", text + closing},
-         {"reads", graph.children(node)},
-         {"isPermute", graph.op(node) == tensors.ops().permute},
-         {"isNew", index(node) >= first_new}});
+    all.push_back({{"id", node},
+                   {"class", graph.class_of(node)},
+                   {"type", to_string(tensors.type(graph.class_of(node)), tensors.symbols())},
+                   {"text", text + closing},
+                   {"reads", graph.children(node)},
+                   {"isPermute", graph.op(node) == tensors.ops().permute},
+                   {"isNew", index(node) >= first_new}});
   }
   return all;
 }

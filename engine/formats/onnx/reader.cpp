@@ -230,7 +230,7 @@ class Reader {
       const std::string_view name = wire::find_bytes(output, ValueInfoProto::name);
       at(named("output", name), [&] {
         const ValueId id = add_output(name, scope);
-        Value& value = graph.values[id];
+        GraphValue& value = graph.values[id];
         if (id >= first_inner || value.constant) read_declaration(output, true, value, reading_);
       });
     }
@@ -295,7 +295,7 @@ class Reader {
       if (name.empty()) throw Refusal{"it has no name"};
       TensorPtr tensor = sparse ? read_sparse_tensor(field.bytes(), bytes_.owner, reading_, false)
                                 : read_tensor(field.bytes(), bytes_.owner, reading_);
-      std::vector<Value>& values = scope.graph().values;
+      std::vector<GraphValue>& values = scope.graph().values;
       ValueId id = scope.find_here(name);
       const bool is_input = id != kNoValue && !values[id].constant && !values[id].fallback;
       if (!is_input) id = scope.define(name);

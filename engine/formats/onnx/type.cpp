@@ -94,7 +94,7 @@ std::string write_shape(const Shape& shape, const SymbolTable& symbols, std::str
   return out;
 }
 
-std::string write_info(const Value& value, std::string_view name, std::string_view type) {
+std::string write_info(const GraphValue& value, std::string_view name, std::string_view type) {
   std::string out;
   wire::put_bytes(out, ValueInfoProto::name, name);
   wire::put_unless_empty(out, ValueInfoProto::type, type);
@@ -107,7 +107,8 @@ bool is_tensor(std::string_view type) {
 
 }  // namespace
 
-void read_declaration(std::string_view message, bool at_boundary, Value& value, Reading& reading) {
+void read_declaration(std::string_view message, bool at_boundary, GraphValue& value,
+                      Reading& reading) {
   value.passthrough.clear();
   for (const Field& field : Fields(message)) {
     if (field.number == ValueInfoProto::type) {
@@ -119,7 +120,7 @@ void read_declaration(std::string_view message, bool at_boundary, Value& value, 
   }
 }
 
-std::string_view kept_type(const Value& value) {
+std::string_view kept_type(const GraphValue& value) {
   return value.is_redeclared() ? "" : wire::find_bytes(value.passthrough, ValueInfoProto::type);
 }
 
@@ -138,12 +139,13 @@ std::string write_type(const TensorType& type, const SymbolTable& symbols,
   return is_tensor(earlier) ? out + wire::without(earlier, TypeProto::tensor_type) : out;
 }
 
-std::string write_boundary(const Value& value, std::string_view name, const SymbolTable& symbols) {
+std::string write_boundary(const GraphValue& value, std::string_view name,
+                           const SymbolTable& symbols) {
   const std::string_view kept = kept_type(value);
   return write_info(value, name, kept.empty() ? write_type(value.type, symbols) : kept);
 }
 
-std::string write_value_info(const Value& value, std::string_view name,
+std::string write_value_info(const GraphValue& value, std::string_view name,
                              const SymbolTable& symbols) {
   const std::string_view kept = kept_type(value);
   if (!kept.empty() && !is_tensor(kept)) return write_info(value, name, kept);

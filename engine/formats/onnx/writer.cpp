@@ -200,7 +200,8 @@ class Writer {
     if (has_unlisted_initializer_) return;
     for (const ValueId id : level.initializers) {
       const Tensor& tensor = *level.graph.values[id].constant;
-      const Value listed{.type = {tensor.dtype, Shape(tensor.dims.begin(), tensor.dims.end())}};
+      const GraphValue listed{
+          .type = {tensor.dtype, Shape(tensor.dims.begin(), tensor.dims.end())}};
       put_bytes(level.out.text(), GraphProto::input,
                 write_boundary(listed, level.names[id], symbols()));
     }

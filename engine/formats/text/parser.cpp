@@ -254,7 +254,7 @@ class Parser {
     return result;
   }
 
-  ValueId define(const Token& name, Value value, Scope& scope) {
+  ValueId define(const Token& name, GraphValue value, Scope& scope) {
     place_ = name;
     if (name.text.empty()) throw Refusal{"a name cannot be empty"};
     const ValueId id = scope.define(name.text);
@@ -263,16 +263,16 @@ class Parser {
     return id;
   }
 
-  Value to_value(const Declaration& declaration, bool at_boundary) {
+  GraphValue to_value(const Declaration& declaration, bool at_boundary) {
     place_ = declaration.name;
-    Value value;
+    GraphValue value;
     read_declaration(declaration.info, at_boundary, value, reading_);
     return value;
   }
 
   void input(const Declaration& declaration, Scope& scope) {
     const bool of_function = root_->function != nullptr && !scope.is_body();
-    Value value = to_value(declaration, !of_function);
+    GraphValue value = to_value(declaration, !of_function);
     if (!of_function && !at_statement_end() && tokens_.accept("default")) {
       value.fallback = tensors_.tensor();
     }
@@ -336,7 +336,7 @@ class Parser {
   }
 
   void define_constant(const Declaration& declaration, TensorPtr tensor, Scope& scope) {
-    Value value = to_value(declaration, false);
+    GraphValue value = to_value(declaration, false);
     make_constant(value, std::move(tensor));
     define(declaration.name, std::move(value), scope);
   }

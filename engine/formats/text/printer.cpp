@@ -142,7 +142,7 @@ class Printer {
     }
     for (const ValueId id : graph.captures) level.shown[id] = true;
     for (const ValueId id : graph.inputs) {
-      const Value& value = graph.values[id];
+      const GraphValue& value = graph.values[id];
       level.shown[id] = true;
       level.line(fmt::format("{}: {}{}{}", spell(level.names[id]), type_of(value, has_declarations),
                              value_annotation(value),
@@ -155,20 +155,20 @@ class Printer {
     for (const ValueId id : graph.outputs) show_constant(id, level);
     if (graph.outputs.empty()) level.line("output");
     for (const ValueId id : graph.outputs) {
-      const Value& value = graph.values[id];
+      const GraphValue& value = graph.values[id];
       const std::string_view kept = onnx::kept_type(value);
       level.line("output " + spell(level.names[id]) +
                  (kept.empty() ? "" : ": " + print_type(kept) + value_annotation(value)));
     }
   }
 
-  std::string type_of(const Value& value, bool as_declared) const {
+  std::string type_of(const GraphValue& value, bool as_declared) const {
     const std::string_view kept = onnx::kept_type(value);
     const bool use_kept = !kept.empty() && (as_declared || value.type.dtype == DType::unknown);
     return use_kept ? print_type(kept) : print_type(value.type, model_.symbols);
   }
 
-  std::string value_annotation(const Value& value) {
+  std::string value_annotation(const GraphValue& value) {
     return annotation(wire::without(value.passthrough, onnx::ValueInfoProto::type));
   }
 
@@ -185,7 +185,7 @@ class Printer {
   }
 
   void show_constant(ValueId id, Level& level) {
-    const Value& value = level.graph.values[id];
+    const GraphValue& value = level.graph.values[id];
     if (!value.constant || level.shown[id]) return;
     level.shown[id] = true;
     level.line(fmt::format("{}: {}{} = {}{}", spell(level.names[id]),
@@ -195,7 +195,7 @@ class Printer {
   }
 
   static bool is_inline(ValueId id, const Level& level) {
-    const Value& value = level.graph.values[id];
+    const GraphValue& value = level.graph.values[id];
     return value.constant && value.name.empty() && !level.shown[id] && value.constant->size() <= 8;
   }
 
@@ -235,7 +235,7 @@ class Printer {
   std::string print_result(ValueId id, Level& level) {
     if (id == kNoValue) return "_";
     level.shown[id] = true;
-    const Value& value = level.graph.values[id];
+    const GraphValue& value = level.graph.values[id];
     const std::string type = type_of(value, false);
     const std::string tag = value_annotation(value);
     return spell(level.names[id]) + (type == "?" && tag.empty() ? "" : ": " + type) + tag;

@@ -45,7 +45,7 @@ std::uint64_t fingerprint(const Model& model) {
   const Graph& graph = model.graph;
   std::vector<std::uint64_t> hashes(graph.values.size());
   for (std::size_t id = 0; id < hashes.size(); ++id) {
-    const Value& value = graph.values[id];
+    const GraphValue& value = graph.values[id];
     Digest digest(value.new_order.size());
     if (value.constant && value.passthrough.empty()) {
       digest(std::string(as_chars(value.constant->bytes)));  // A list that the reader has made.

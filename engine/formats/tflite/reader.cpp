@@ -162,7 +162,7 @@ class GraphReader {
     const ValueId id = define(tensor);
     if (TensorPtr data = stored_data(tensor)) {
       facts_[tensor].is_stored = true;
-      Value& value = graph_.values[id];
+      GraphValue& value = graph_.values[id];
       if ((data->dtype == DType::i32 || data->dtype == DType::i64) &&
           data->size() <= kLongestList) {
         const Ints numbers = to_ints(*data);
@@ -336,7 +336,7 @@ class GraphReader {
     Node copy = node;
     for (ValueId& id : copy.inputs) {
       if (id == kNoValue) continue;
-      const Value& value = graph_.values[id];
+      const GraphValue& value = graph_.values[id];
       id = alone.add_value({{}, value.type, value.constant});
       if (!value.constant) alone.inputs.push_back(id);
     }

@@ -75,12 +75,12 @@ void require_same_meaning(const Table& found, const Table& wanted) {
 
 Tensors::Tensors(const Graph& graph, Editor& editor)
     : graph_(graph), editor_(editor), tensors_(graph.values.size(), -1) {
-  for (const Value& value : graph.values) {
+  for (const GraphValue& value : graph.values) {
     data_.push_back(value.constant);
     if (!value.is_redeclared()) learn_examples(value);
   }
   for (const ValueId input : graph.inputs) {
-    const Value& value = graph.values[input];
+    const GraphValue& value = graph.values[input];
     const Table* old = editor.old_tensor(origin_of(value.passthrough));
     if (old == nullptr)
       throw UsageError("the input " + quote(value.name) + " is not one of the TFLite file's");
@@ -98,7 +98,7 @@ Tensors::Tensors(const Graph& graph, Editor& editor)
   }
 }
 
-void Tensors::learn_examples(const Value& value) {
+void Tensors::learn_examples(const GraphValue& value) {
   const Table* old = editor_.old_tensor(origin_of(value.passthrough));
   if (old == nullptr || !value.type.shape || is_static(*value.type.shape)) return;
   const Ints sizes = old->ints(slots::Tensor::shape);
@@ -161,7 +161,7 @@ std::int64_t Tensors::define(ValueId id, const Table& like) {
 }
 
 std::int64_t Tensors::keep(ValueId id, const Table& like) {
-  const Value& value = graph_.values[id];
+  const GraphValue& value = graph_.values[id];
   const std::int64_t origin = origin_of(value.passthrough);
   const Table* old = editor_.old_tensor(origin);
   if (old == nullptr || !taken_.try_emplace(origin, id).second) {
@@ -206,7 +206,7 @@ std::int64_t Tensors::constant(ValueId id, const Ints& sizes, std::int64_t was,
 std::int64_t Tensors::output(ValueId id) {
   if (tensors_[id] >= 0 || !data_[id]) return of(id);
   // The signatures know an output by its number, so that tensor itself becomes the constant.
-  const Value& value = graph_.values[id];
+  const GraphValue& value = graph_.values[id];
   const Table* old = editor_.old_tensor(origin_of(value.passthrough));
   if (old == nullptr) return tensors_[id] = constant(id, data_[id]->dims, -1);
   Table tensor =

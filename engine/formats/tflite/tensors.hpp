@@ -39,7 +39,7 @@ class Tensors {
 
  private:
   Table shaped(const TensorType& type, Table like);
-  void learn_examples(const Value& value);
+  void learn_examples(const GraphValue& value);
 
   const Graph& graph_;
   Editor& editor_;

@@ -6,7 +6,7 @@
 #include <limits>
 
 #include "engine/support/error.hpp"
-#include "engine/tensor/inference/site.hpp"
+#include "engine/tensor/inference/subject.hpp"
 #include "engine/tensor/interpreter/indexing.hpp"
 #include "engine/tensor/interpreter/interpreter.hpp"
 
@@ -24,20 +24,24 @@ bool has_elements(DType dtype) {
   return dtype == DType::boolean || (is_integer(dtype) && dtype != DType::u64);
 }
 
-bool only_moves(const Site& site) {
+bool only_moves(const Subject& subject) {
   using enum OpKind;
-  const OpKind kind = site.row.kind;
+  const OpKind kind = subject.row.kind;
   return kind == transpose || kind == concat || kind == split || kind == tile || kind == expand ||
-         kind == gather || site.node.op == "Slice";
+         kind == gather || subject.node.op == "Slice";
 }
 
 class Follower {
  public:
-  Follower(const Site& site, const std::vector<Opset>& opsets, const OpTable& table)
-      : site_(site), sizes_(site.sizes), node_(site.node), opsets_(opsets), table_(table) {}
+  Follower(const Subject& subject, const std::vector<Opset>& opsets, const OpTable& table)
+      : site_(subject),
+        sizes_(subject.sizes),
+        node_(subject.node),
+        opsets_(opsets),
+        table_(table) {}
 
   void follow() {
-    Value& first = result(0);
+    GraphValue& first = result(0);
     if (site_.row.kind == OpKind::shape) {
       first.elements = sizes_read();
     } else if (site_.row.kind == OpKind::view && site_.elements(0) != nullptr) {
@@ -52,7 +56,7 @@ class Follower {
   }
 
  private:
-  Value& result(std::size_t k) const { return site_.graph.values[node_.outputs[k]]; }
+  GraphValue& result(std::size_t k) const { return site_.graph.values[node_.outputs[k]]; }
 
   std::optional<Elements> sizes_read() const {
     const Shape* shape = site_.shape(0);
@@ -65,7 +69,7 @@ class Follower {
   bool is_all_static() const {
     for (std::size_t k = 0; k < node_.inputs.size(); ++k) {
       if (!site_.has(k)) continue;
-      const Value& value = site_.operand(k);
+      const GraphValue& value = site_.operand(k);
       const bool known = value.constant || site_.floats[node_.inputs[k]] ||
                          (value.elements && is_static(*value.elements));
       if (!known || !site_.length(k)) return false;
@@ -226,7 +230,7 @@ class Follower {
     return elements;
   }
 
-  const Site& site_;
+  const Subject& site_;
   Sizes& sizes_;
   const Node& node_;
   const std::vector<Opset>& opsets_;
@@ -235,24 +239,25 @@ class Follower {
 
 }  // namespace
 
-void set_elements(Value& value, const Tensor& data) {
+void set_elements(GraphValue& value, const Tensor& data) {
   if (!has_elements(data.dtype) || !small_count(value.type.shape)) return;
   const Ints numbers = to_ints(data);
   value.elements.emplace(numbers.begin(), numbers.end());
 }
 
-void infer_elements(const Site& site, const std::vector<Opset>& opsets, const OpTable& table) {
-  if (!site.node.domain.empty() || site.row.impure) return;
-  for (const ValueId output : site.node.outputs) {
+void infer_elements(const Subject& subject, const std::vector<Opset>& opsets,
+                    const OpTable& table) {
+  if (!subject.node.domain.empty() || subject.row.impure) return;
+  for (const ValueId output : subject.node.outputs) {
     if (output == kNoValue) return;
-    const TensorType& type = site.graph.values[output].type;
+    const TensorType& type = subject.graph.values[output].type;
     if (!small_count(type.shape) || !(has_elements(type.dtype) || is_float(type.dtype))) return;
   }
   try {
-    Follower(site, opsets, table).follow();
+    Follower(subject, opsets, table).follow();
   } catch (const InputError&) {
     // An overflow in sizes: what a runtime makes of that is its own affair.
-    for (const ValueId output : site.node.outputs) site.graph.values[output].elements.reset();
+    for (const ValueId output : subject.node.outputs) subject.graph.values[output].elements.reset();
   }
 }
 

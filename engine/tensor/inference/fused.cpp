@@ -2,43 +2,43 @@
 // models. They are walls, but without their shapes all that follows them would be one too.
 #include <algorithm>
 
-#include "engine/tensor/inference/site.hpp"
+#include "engine/tensor/inference/subject.hpp"
 
 namespace untwist::inference {
 namespace {
 
 /// The normalised sum, two statistics that are not followed, and the sum itself.
-void skip_normalization(const Site& site) {
-  for (const std::size_t k : {0, 3}) site.copy_shape(k, 0);
-  for (const std::size_t k : {1, 2}) site.set(k, DType::unknown);
+void skip_normalization(const Subject& subject) {
+  for (const std::size_t k : {0, 3}) subject.copy_shape(k, 0);
+  for (const std::size_t k : {1, 2}) subject.set(k, DType::unknown);
 }
 
-void fused_matmul(const Site& site) {
+void fused_matmul(const Subject& subject) {
   const auto side = [&](std::size_t k, const char* batch_flag, const char* flag) {
-    Shape shape = *site.shape(k);
+    Shape shape = *subject.shape(k);
     if (shape.size() < 2) return shape;
-    if (site.node.int_or(batch_flag, 0) != 0) {
+    if (subject.node.int_or(batch_flag, 0) != 0) {
       std::rotate(shape.begin(), shape.begin() + 1, shape.end() - 1);
     }
-    if (site.node.int_or(flag, 0) != 0) std::swap(shape.back(), shape[shape.size() - 2]);
+    if (subject.node.int_or(flag, 0) != 0) std::swap(shape.back(), shape[shape.size() - 2]);
     return shape;
   };
-  if (site.shape(0) == nullptr || site.shape(1) == nullptr) return;
-  site.set(0, product_shape(site.sizes, side(0, "transBatchA", "transA"),
-                            side(1, "transBatchB", "transB")));
+  if (subject.shape(0) == nullptr || subject.shape(1) == nullptr) return;
+  subject.set(0, product_shape(subject.sizes, side(0, "transBatchA", "transA"),
+                               side(1, "transBatchB", "transB")));
 }
 
-void matmul_of_packed_weights(const Site& site) {
-  const auto* columns = site.node.get<std::int64_t>("N");
-  if (site.shape(0) == nullptr || site.shape(0)->empty() || columns == nullptr) return;
-  Shape shape = *site.shape(0);
-  shape.back() = site.sizes.as_size(*columns);
-  site.set(0, std::move(shape));
+void matmul_of_packed_weights(const Subject& subject) {
+  const auto* columns = subject.node.get<std::int64_t>("N");
+  if (subject.shape(0) == nullptr || subject.shape(0)->empty() || columns == nullptr) return;
+  Shape shape = *subject.shape(0);
+  shape.back() = subject.sizes.as_size(*columns);
+  subject.set(0, std::move(shape));
 }
 
 /// Its weights are stored the other way round, so only the attribute says how wide it is.
-void quantized_lstm(const Site& site) {
-  if (site.node.find("hidden_size") != nullptr) rule_for("LSTM")(site);
+void quantized_lstm(const Subject& subject) {
+  if (subject.node.find("hidden_size") != nullptr) rule_for("LSTM")(subject);
 }
 
 }  // namespace

@@ -3,7 +3,7 @@
 #include <limits>
 #include <utility>
 
-#include "engine/tensor/inference/site.hpp"
+#include "engine/tensor/inference/subject.hpp"
 
 namespace untwist::inference {
 namespace {
@@ -21,14 +21,15 @@ bool is_foreign(const Shape& data, const Dim& size) {
 }
 
 /// The size that entry `k` of a Reshape's target stands for; kUnknown for -1.
-Dim reshaped_size(const Site& site, const Shape* data, const Elements& target, std::size_t k) {
+Dim reshaped_size(const Subject& subject, const Shape* data, const Elements& target,
+                  std::size_t k) {
   const Dim& entry = target[k];
-  const bool copies = site.node.int_or("allowzero", 0) == 0;
+  const bool copies = subject.node.int_or("allowzero", 0) == 0;
   if (entry == -1) return kUnknown;
-  if (entry.is_static() && (entry != 0 || !copies)) return site.sizes.as_size(entry);
-  if (!site.sizes.is_nonnegative(entry)) return site.sizes.fresh();
+  if (entry.is_static() && (entry != 0 || !copies)) return subject.sizes.as_size(entry);
+  if (!subject.sizes.is_nonnegative(entry)) return subject.sizes.fresh();
   if (!copies) return entry;
-  if (data == nullptr) return site.sizes.fresh();
+  if (data == nullptr) return subject.sizes.fresh();
   if (entry == 0) {
     require(k < data->size(), "a 0 in the shape has no size to copy");
     return (*data)[k];
@@ -45,7 +46,7 @@ Dim reshaped_size(const Site& site, const Shape* data, const Elements& target, s
            (keeps_zero(k) || std::ranges::none_of(count_up(0, std::ssize(target)), keeps_zero));
   };
   if (k >= data->size() || std::ranges::all_of(entry.symbols(), is_own)) return entry;
-  return site.sizes.derived("unless_zero", {entry, (*data)[k]});
+  return subject.sizes.derived("unless_zero", {entry, (*data)[k]});
 }
 
 /// Where one size of a Reshape's result is not told in the data's symbols, the count of elements
@@ -84,79 +85,82 @@ Dim sliced_size(Sizes& sizes, const Dim& size, const Dim& start, const Dim& end,
 }
 
 /// Whether the node gives no axes. If it does, `axes` gets them where they are known.
-bool lacks_axes(const Site& site, std::optional<Ints>& axes) {
-  const auto given = read_parameter(site.graph, site.node, site.row.axes);
+bool lacks_axes(const Subject& subject, std::optional<Ints>& axes) {
+  const auto given = read_parameter(subject.graph, subject.node, subject.row.axes);
   if (given) axes = static_ints(*given);
-  return given ? given->empty() : !site.has(1);
+  return given ? given->empty() : !subject.has(1);
 }
 
 }  // namespace
 
-void infer_reshape(const Site& site) {
-  const auto target = site.extents();
+void infer_reshape(const Subject& subject) {
+  const auto target = subject.extents();
   if (!target) {
-    const int input = site.row.extents.input;
-    if (input >= 0 && site.length(input)) site.set(0, Shape(*site.length(input), kUnknown));
+    const int input = subject.row.extents.input;
+    if (input >= 0 && subject.length(input))
+      subject.set(0, Shape(*subject.length(input), kUnknown));
     return;
   }
-  const Shape* data = site.shape(0);
+  const Shape* data = subject.shape(0);
   Shape shape(target->size());
-  for (std::size_t k = 0; k < shape.size(); ++k) shape[k] = reshaped_size(site, data, *target, k);
+  for (std::size_t k = 0; k < shape.size(); ++k)
+    shape[k] = reshaped_size(subject, data, *target, k);
   require(std::ranges::count(shape, kUnknown) <= 1, "the shape has more than one -1");
   if (data != nullptr) {
-    const Dim count = site.sizes.product(*data);
+    const Dim count = subject.sizes.product(*data);
     if (const auto open = std::ranges::find(shape, kUnknown); open != shape.end()) {
       *open = 1;
-      const Dim rest = site.sizes.product(shape);
-      *open = count == 0 && rest == 0 ? kUnknown : site.sizes.divide_exactly(count, rest);
+      const Dim rest = subject.sizes.product(shape);
+      *open = count == 0 && rest == 0 ? kUnknown : subject.sizes.divide_exactly(count, rest);
     } else {
-      const Dim made = site.sizes.product(shape);
+      const Dim made = subject.sizes.product(shape);
       require(count == made || !count.is_static() || !made.is_static(),
               "the shape has another number of elements than the data");
       if (std::ranges::any_of(*target,
                               [&](const Dim& entry) { return is_foreign(*data, entry); })) {
-        restate_foreign_size(site.sizes, *data, shape);
+        restate_foreign_size(subject.sizes, *data, shape);
       }
     }
   }
-  site.set(0, std::move(shape));
+  subject.set(0, std::move(shape));
 }
 
-void infer_flatten(const Site& site) {
-  if (site.shape(0) == nullptr) return site.set(0, {kUnknown, kUnknown});
-  const std::span data(*site.shape(0));
-  const std::int64_t given = site.node.int_or("axis", 1);
+void infer_flatten(const Subject& subject) {
+  if (subject.shape(0) == nullptr) return subject.set(0, {kUnknown, kUnknown});
+  const std::span data(*subject.shape(0));
+  const std::int64_t given = subject.node.int_or("axis", 1);
   const std::size_t axis = given == std::ssize(data) ? given : axis_index(given, data.size());
-  site.set(0, {site.sizes.product(data.first(axis)), site.sizes.product(data.subspan(axis))});
+  subject.set(0,
+              {subject.sizes.product(data.first(axis)), subject.sizes.product(data.subspan(axis))});
 }
 
-void infer_squeeze(const Site& site) {
-  if (site.shape(0) == nullptr) return;
-  Shape shape = *site.shape(0);
+void infer_squeeze(const Subject& subject) {
+  if (subject.shape(0) == nullptr) return;
+  Shape shape = *subject.shape(0);
   std::optional<Ints> axes;
-  if (lacks_axes(site, axes)) {
+  if (lacks_axes(subject, axes)) {
     // A symbol may be 1, and runtimes differ on an empty list of axes.
     if (!is_static(shape) || (axes && std::ranges::count(shape, Dim(1)) != 0)) return;
     std::erase(shape, Dim(1));
   } else if (axes) {
     for (const std::int64_t axis : *axes) {
-      site.sizes.unify((*site.shape(0))[axis_index(axis, shape.size())], 1);
+      subject.sizes.unify((*subject.shape(0))[axis_index(axis, shape.size())], 1);
       shape[axis_index(axis, shape.size())] = kUnknown;
     }
     std::erase(shape, kUnknown);
   } else {
     return;
   }
-  site.set(0, std::move(shape));
+  subject.set(0, std::move(shape));
 }
 
-void infer_unsqueeze(const Site& site) {
-  const Shape* data = site.shape(0);
+void infer_unsqueeze(const Subject& subject) {
+  const Shape* data = subject.shape(0);
   if (data == nullptr) return;
   std::optional<Ints> axes;
-  lacks_axes(site, axes);
+  lacks_axes(subject, axes);
   if (!axes) {
-    if (site.length(1)) site.set(0, Shape(data->size() + *site.length(1), kUnknown));
+    if (subject.length(1)) subject.set(0, Shape(data->size() + *subject.length(1), kUnknown));
     return;
   }
   Shape shape(data->size() + axes->size(), kUnknown);
@@ -167,31 +171,31 @@ void infer_unsqueeze(const Site& site) {
   for (Dim& dim : shape) {
     if (dim == kUnknown) dim = *next++;
   }
-  site.set(0, std::move(shape));
+  subject.set(0, std::move(shape));
 }
 
-void infer_slice(const Site& site) {
-  if (site.shape(0) == nullptr) return;
-  Shape shape = *site.shape(0);
-  const auto axes = site.axes();
-  if (!axes) return site.set(0, Shape(shape.size(), kUnknown));
+void infer_slice(const Subject& subject) {
+  if (subject.shape(0) == nullptr) return;
+  Shape shape = *subject.shape(0);
+  const auto axes = subject.axes();
+  if (!axes) return subject.set(0, Shape(shape.size(), kUnknown));
   const auto list = [&](const char* attribute, int input) {
-    const bool has_operands = site.row.axes.input >= 0;
-    auto found = read_parameter(site.graph, site.node,
+    const bool has_operands = subject.row.axes.input >= 0;
+    auto found = read_parameter(subject.graph, subject.node,
                                 has_operands ? Parameter{.input = input} : Parameter{attribute});
     require(!found || found->size() == axes->size(), "there must be one bound for each axis");
     return found;
   };
   const auto starts = list("starts", 1);
   const auto ends = list("ends", 2);
-  const auto steps = site.has(4) ? list("steps", 4) : Elements(axes->size(), 1);
+  const auto steps = subject.has(4) ? list("steps", 4) : Elements(axes->size(), 1);
   for (std::size_t k = 0; k < axes->size(); ++k) {
     Dim& size = shape[(*axes)[k]];
     size = starts && ends && steps
-               ? sliced_size(site.sizes, size, (*starts)[k], (*ends)[k], (*steps)[k])
+               ? sliced_size(subject.sizes, size, (*starts)[k], (*ends)[k], (*steps)[k])
                : kUnknown;
   }
-  site.set(0, std::move(shape));
+  subject.set(0, std::move(shape));
 }
 
 }  // namespace untwist::inference

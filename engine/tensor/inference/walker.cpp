@@ -6,6 +6,7 @@
 
 #include "engine/support/error.hpp"
 #include "engine/tensor/inference/infer.hpp"
+#include "engine/tensor/perm.hpp"
 #include "engine/tensor/schemas.hpp"
 
 namespace untwist {
@@ -93,7 +94,7 @@ std::vector<Fact> Walker::walk(Graph& graph, const std::vector<Opset>& opsets,
   if (is_first) {
     walked_.push_back(&graph);
     entry->second.reserve(graph.values.size());
-    for (Value& value : graph.values) entry->second.push_back(std::move(value.type));
+    for (GraphValue& value : graph.values) entry->second.push_back(std::move(value.type));
   }
   if (!always_runs) budget_ -= std::ssize(graph.values) + 1;
   // A declared type that proves false starts the walk again, which doubles the work at each level.
@@ -119,7 +120,7 @@ void Walker::start(Frame& frame, std::span<const Fact> inputs, std::span<const F
   frame.has_believed = false;
   frame.floats.assign(graph.values.size(), nullptr);
   frame.sequences.clear();
-  for (Value& value : graph.values) {
+  for (GraphValue& value : graph.values) {
     value.type = {};
     value.elements.reset();
     if (!value.constant) continue;
@@ -191,12 +192,13 @@ void Walker::apply(Frame& frame, const Node& node, const OpRow& row) {
   }
   const DType dtype = result_type(node, row, {types.data(), types.size()});
   results_.assign(node.outputs.size(), {rule == nullptr ? DType::unknown : dtype});
-  const Site site{node, row, frame.graph, frame.floats, sizes_, results_};
-  if (rule != nullptr) rule(site);
+  const Subject subject{node, row, frame.graph, frame.floats, sizes_, results_};
+  if (rule != nullptr) rule(subject);
   for (std::size_t k = 0; k < results_.size(); ++k) {
     assign(frame, node.outputs[k], std::move(results_[k]));
   }
-  if (rule != nullptr && !node.has_opaque_attribute()) infer_elements(site, frame.opsets, table_);
+  if (rule != nullptr && !node.has_opaque_attribute())
+    infer_elements(subject, frame.opsets, table_);
 }
 
 /// Infers the standard op in a graph of its own, whose values are in the standard order.
@@ -207,15 +209,15 @@ void Walker::apply_in_layout(Frame& frame, const Node& node, const OpRow& row) {
   Node standard{node.op, node.domain, {}, {}, node.inputs, node.outputs, node.attributes};
   for (std::size_t k = 0; k < node.inputs.size(); ++k) {
     if (node.inputs[k] == kNoValue) continue;
-    const Value& value = frame.graph.values[node.inputs[k]];
+    const GraphValue& value = frame.graph.values[node.inputs[k]];
     const Perm* order = node.layout.input(k);
     if (order == nullptr) {
       standard.inputs[k] = graph.add_value({{}, value.type, value.constant, {}, value.elements});
       inner.floats.push_back(frame.floats[node.inputs[k]]);
       continue;
     }
-    const Site site{node, row, frame.graph, frame.floats, sizes_, results_};
-    const Shape shape = permuted(site.shape(k, order->size()), inverse_of(*order));
+    const Subject subject{node, row, frame.graph, frame.floats, sizes_, results_};
+    const Shape shape = permuted(subject.shape(k, order->size()), inverse_of(*order));
     standard.inputs[k] = graph.add_value({{}, {value.type.dtype, shape}});
     inner.floats.emplace_back();
   }
@@ -225,6 +227,8 @@ void Walker::apply_in_layout(Frame& frame, const Node& node, const OpRow& row) {
   for (std::size_t k = 0; k < node.outputs.size(); ++k) {
     TensorType type = std::move(graph.values[standard.outputs[k]].type);
     if (const Perm* order = node.layout.output(k)) {
+      require(is_permutation(*order) && (!type.shape || type.shape->size() == order->size()),
+              "a layout does not fit its tensor");
       type.shape = type.shape ? permuted(*type.shape, *order) : Shape(order->size(), kUnknown);
     }
     assign(frame, node.outputs[k], std::move(type));
@@ -270,7 +274,7 @@ void Walker::assign(Frame& frame, ValueId value, Fact fact) {
 /// Drops the elements that only inference understands.
 void Walker::publish(Graph& graph) const {
   const auto is_signed = [&](const Dim& dim) { return sizes_.has_signed_symbol(dim); };
-  for (Value& value : graph.values) {
+  for (GraphValue& value : graph.values) {
     if (!value.elements) continue;
     if (is_float(value.type.dtype) || std::ranges::any_of(*value.elements, is_signed)) {
       value.elements.reset();

@@ -8,7 +8,7 @@
 #include <unordered_map>
 #include <vector>
 
-#include "engine/tensor/inference/site.hpp"
+#include "engine/tensor/inference/subject.hpp"
 
 namespace untwist::inference {
 

@@ -69,7 +69,7 @@ const auto* find_named(const Entries& entries, std::string_view name) {
   return found == entries.end() ? nullptr : &*found;
 }
 
-/// Each gives null for an op of another family.
+/// Each gives null for an op that its file does not hold.
 Kernel elementwise_kernel(std::string_view op);
 Kernel reduction_kernel(std::string_view op);
 std::span<const NamedKernel> conversion_kernels();

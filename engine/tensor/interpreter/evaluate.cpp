@@ -4,6 +4,7 @@
 #include "engine/support/error.hpp"
 #include "engine/tensor/interpreter/call.hpp"
 #include "engine/tensor/interpreter/interpreter.hpp"
+#include "engine/tensor/perm.hpp"
 
 namespace untwist {
 namespace {
@@ -11,9 +12,9 @@ namespace {
 using namespace kernels;
 
 kernels::Kernel kernel_named(std::string_view op) {
-  for (const auto family : {movement_kernels(), conversion_kernels(), product_kernels(),
-                            window_kernels(), sampling_kernels()}) {
-    if (const NamedKernel* found = find_named(family, op)) return found->kernel;
+  for (const auto kernels : {movement_kernels(), conversion_kernels(), product_kernels(),
+                             window_kernels(), sampling_kernels()}) {
+    if (const NamedKernel* found = find_named(kernels, op)) return found->kernel;
   }
   const kernels::Kernel elementwise = elementwise_kernel(op);
   return elementwise != nullptr ? elementwise : reduction_kernel(op);
@@ -38,7 +39,7 @@ std::optional<OpRow> equivalent_row(const OpRow& row, const OpTable& table) {
 }
 
 /// What to run for a node.
-struct Plan {
+struct Routine {
   kernels::Kernel kernel = nullptr;
   const OpRow* own = nullptr;
   std::optional<OpRow> equivalent;
@@ -46,21 +47,21 @@ struct Plan {
   const OpRow& row() const { return equivalent ? *equivalent : *own; }
 };
 
-Plan plan_for(const Node& node, const std::vector<Opset>& opsets, const OpTable& table) {
-  Plan plan{.own = table.find(node, opsets)};
-  if (plan.own == nullptr || node.has_opaque_attribute()) return {};
-  if (!plan.own->equivalent.empty()) {
-    plan.equivalent = equivalent_row(*plan.own, table);
-    if (!plan.equivalent) return {};
+Routine routine_for(const Node& node, const std::vector<Opset>& opsets, const OpTable& table) {
+  Routine routine{.own = table.find(node, opsets)};
+  if (routine.own == nullptr || node.has_opaque_attribute()) return {};
+  if (!routine.own->equivalent.empty()) {
+    routine.equivalent = equivalent_row(*routine.own, table);
+    if (!routine.equivalent) return {};
   } else if (!node.domain.empty() && node.domain != "com.microsoft") {
     return {};
   }
-  plan.kernel = kernel_named(plan.row().name);
-  return plan;
+  routine.kernel = kernel_named(routine.row().name);
+  return routine;
 }
 
-Results run_kernel(const Node& node, Results operands, const Plan& plan) {
-  require(plan.kernel != nullptr, "the interpreter has no kernel for it");
+Results run_kernel(const Node& node, Results operands, const Routine& routine) {
+  require(routine.kernel != nullptr, "the interpreter has no kernel for it");
   require(!node.outputs.empty(), "it has no results");
   for (std::size_t k = 0; k < operands.size(); ++k) {
     if (operands[k] == nullptr) continue;
@@ -70,7 +71,7 @@ Results run_kernel(const Node& node, Results operands, const Plan& plan) {
       operands[k] = transposed(*operands[k], inverse_of(*order));
     }
   }
-  Results results = plan.kernel({node, plan.row(), operands});
+  Results results = routine.kernel({node, routine.row(), operands});
   results.resize(node.outputs.size());
   for (std::size_t k = 0; k < results.size(); ++k) {
     require(results[k] || node.outputs[k] == kNoValue, "it has more results than its kernel gives");
@@ -84,13 +85,13 @@ Results run_kernel(const Node& node, Results operands, const Plan& plan) {
 }  // namespace
 
 bool can_evaluate(const Node& node, const std::vector<Opset>& opsets, const OpTable& table) {
-  return plan_for(node, opsets, table).kernel != nullptr;
+  return routine_for(node, opsets, table).kernel != nullptr;
 }
 
 std::vector<TensorPtr> evaluate(const Node& node, std::span<const TensorPtr> operands,
                                 const std::vector<Opset>& opsets, const OpTable& table) {
   try {
-    return run_kernel(node, {operands.begin(), operands.end()}, plan_for(node, opsets, table));
+    return run_kernel(node, {operands.begin(), operands.end()}, routine_for(node, opsets, table));
   } catch (const InputError& error) {
     const std::string name = node.name.empty() ? "" : " '" + node.name + "'";
     throw InputError(node.op + name + ": " + error.what());

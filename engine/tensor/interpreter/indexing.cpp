@@ -8,6 +8,7 @@
 
 #include "engine/support/error.hpp"
 #include "engine/tensor/number.hpp"
+#include "engine/tensor/perm.hpp"
 
 namespace untwist::kernels {
 namespace {

@@ -54,7 +54,7 @@ class Runner {
     }
     Scope scope{opsets, depth, Results(graph.values.size())};
     for (std::size_t k = 0; k < graph.values.size(); ++k) {
-      const Value& value = graph.values[k];
+      const GraphValue& value = graph.values[k];
       scope.values[k] = value.constant ? value.constant : value.fallback;
     }
     scope.write(graph.inputs, inputs);

@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "engine/tensor/interpreter/call.hpp"
+#include "engine/tensor/perm.hpp"
 
 namespace untwist::kernels {
 namespace {

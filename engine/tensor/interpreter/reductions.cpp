@@ -1,4 +1,4 @@
-// The ops that work on rows: reductions, scans, the Softmax family and normalisations.
+// The ops that work on rows: reductions, scans, Softmax and its like, and normalisations.
 #include <array>
 #include <bit>
 #include <cmath>
@@ -9,6 +9,7 @@
 
 #include "engine/tensor/interpreter/call.hpp"
 #include "engine/tensor/number.hpp"
+#include "engine/tensor/perm.hpp"
 
 namespace untwist::kernels {
 namespace {

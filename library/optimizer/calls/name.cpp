@@ -7,8 +7,8 @@
 
 #include "backends/cost/limits.hpp"
 #include "engine/support/error.hpp"
+#include "engine/tensor/graphs.hpp"
 #include "library/optimizer/calls/calls.hpp"
-#include "library/optimizer/lower/graphs.hpp"
 #include "library/optimizer/lower/lowering.hpp"
 
 namespace untwist {
@@ -59,7 +59,7 @@ void set_parameter(Graph& graph, Node& node, const Parameter& place, const Perm&
 
 class CallNamer {
  public:
-  CallNamer(Model& model, const Backend& backend, const std::string& plain_domain)
+  CallNamer(Model& model, const BackendSpec& backend, const std::string& plain_domain)
       : model_(model),
         backend_(backend),
         plain_(!plain_domain.empty()),
@@ -160,7 +160,7 @@ class CallNamer {
   }
 
   Model& model_;
-  const Backend& backend_;
+  const BackendSpec& backend_;
   bool plain_;
   std::string domain_;
   std::optional<OpTable> table_;
@@ -172,7 +172,7 @@ class CallNamer {
 
 }  // namespace
 
-void name_calls(Model& model, const Backend& backend, const std::string& plain_domain) {
+void name_calls(Model& model, const BackendSpec& backend, const std::string& plain_domain) {
   if (plain_domain == "ai.onnx" || plain_domain.starts_with("ai.onnx.")) {
     throw UsageError(
         fmt::format("the domain '{}' is the standard's; name one of your own", plain_domain));
@@ -185,7 +185,7 @@ void inline_calls(Model& model, const OpTable& table) {
   // their bodies, which therefore come first.
   const auto scopes = graphs::scopes(model);
   for (auto scope = scopes.rbegin(); scope != scopes.rend(); ++scope) {
-    lower(*scope->graph, *scope->opsets, table, Backend{});
+    lower(*scope->graph, *scope->opsets, table, BackendSpec{});
   }
 }
 

@@ -8,9 +8,9 @@
 #include <tuple>
 
 #include "engine/support/error.hpp"
+#include "engine/tensor/graphs.hpp"
 #include "engine/tensor/inference/infer.hpp"
 #include "library/optimizer/calls/calls.hpp"
-#include "library/optimizer/lower/graphs.hpp"
 
 namespace untwist {
 namespace {
@@ -147,14 +147,14 @@ std::optional<Perm> declared_order(const Graph& graph, const Node& node, const P
                                  describe(graph, node), rank));
   }
   if (!swaps) return axes;
-  Perm perm = graphs::identity(rank);
+  Perm perm = identity_perm(rank);
   std::swap(perm[axes[0]], perm[axes[1]]);
   return perm;
 }
 
 class Raiser {
  public:
-  Raiser(Model& model, const Backend& backend) : model_(model), backend_(backend) {
+  Raiser(Model& model, const BackendSpec& backend) : model_(model), backend_(backend) {
     for (const Function& function : model.functions) {
       if (auto kernel = read_kernel(function)) kernels_[callee(function)] = std::move(*kernel);
       if (auto name = emitted_order(function); !name.empty()) emitted_[callee(function)] = name;
@@ -282,7 +282,7 @@ class Raiser {
   }
 
   Model& model_;
-  const Backend& backend_;
+  const BackendSpec& backend_;
   std::map<Callee, Meaning> kernels_;
   std::map<Callee, std::string> emitted_;
   std::set<Callee> raised_;
@@ -292,6 +292,6 @@ class Raiser {
 
 }  // namespace
 
-void raise_calls(Model& model, const Backend& backend) { Raiser(model, backend).run(); }
+void raise_calls(Model& model, const BackendSpec& backend) { Raiser(model, backend).run(); }
 
 }  // namespace untwist

@@ -28,7 +28,7 @@ Case with_inputs(Model model, std::uint64_t seed) {
   std::mt19937_64 random(seed);
   std::vector<TensorPtr> inputs;
   for (const ValueId input : model.graph.inputs) {
-    const Value& value = model.graph.values[input];
+    const GraphValue& value = model.graph.values[input];
     if (value.fallback && seed == 0) {
       inputs.push_back(value.fallback);
       continue;

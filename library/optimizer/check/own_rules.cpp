@@ -91,7 +91,7 @@ class OwnRulesCheck {
         const TensorType type = tensors.type(operand);
         rules::append_key(key, type.dtype);
         key += std::to_string(type.shape ? std::ssize(*type.shape) : -1);
-        sizes += rules::to_string(type, tensors.symbols());
+        sizes += to_string(type, tensors.symbols());
         rules::append_key(sizes,
                           reinterpret_cast<std::uintptr_t>(tensors.stored_data(operand).get()));
       }
@@ -130,7 +130,7 @@ class OwnRulesCheck {
       const std::string reason = attempt(given);
       has_run |= reason.empty();
       if (!reason.empty()) obstacle = reason;
-      const auto is_large = [](const Value& value) {
+      const auto is_large = [](const GraphValue& value) {
         return byte_size(value.type) > 4 * kEveryKind;
       };
       if (has_run && std::ranges::any_of(given.model.graph.values, is_large)) return;
@@ -178,10 +178,10 @@ class OwnRulesCheck {
         const TensorType& said = model.graph.values[model.graph.outputs[k]].type;
         const TensorType found{results[k]->dtype,
                                Shape(results[k]->dims.begin(), results[k]->dims.end())};
-        if (!rules::contradict(said, found)) continue;
+        if (!contradict(said, found)) continue;
         throw InputError(fmt::format("{} is false on a node of this model: it gives {}, not {}",
-                                     subject, rules::to_string(found, model.symbols),
-                                     rules::to_string(said, model.symbols)));
+                                     subject, to_string(found, model.symbols),
+                                     to_string(said, model.symbols)));
       }
       return {};
     });

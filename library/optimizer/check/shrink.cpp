@@ -56,7 +56,7 @@ void rename(Graph& graph) {
     graph.values[graph.inputs[k]].name = k < 3 ? std::string(1, "xyz"[k]) : "x" + std::to_string(k);
   }
   int constants = 0;
-  for (Value& value : graph.values) {
+  for (GraphValue& value : graph.values) {
     if (!value.constant || !is_float(value.constant->dtype)) continue;
     value.name = constants == 0 ? "w" : "w" + std::to_string(constants);
     ++constants;

@@ -11,7 +11,7 @@ namespace untwist::check {
 
 /// How a trial runs. Rules are numbered through all of `files`, and each half of a <=> counts.
 struct Setting {
-  const Backend* backend;
+  const BackendSpec* backend;
   std::span<const Source> files;
   std::span<const Source> ops;
   /// By rule. Those past the end do not run.

@@ -92,7 +92,7 @@ class Emitter {
   void find_intact() {
     const std::vector<Fate>& fates = selected_.fates;
     for (ValueId id = 0; id < original_.values.size(); ++id) {
-      const Value& value = original_.values[id];
+      const GraphValue& value = original_.values[id];
       const ClassId own = imported_.classes[id];
       is_intact_[id] = value.constant && (own == kNoClass || byte_size(value.type) <= kSmallBytes ||
                                           is_chosen_leaf(own));
@@ -300,7 +300,7 @@ class Emitter {
     for (std::size_t k = 0; k < node.inputs.size(); ++k) {
       ValueId& input = node.inputs[k];
       if (input == kNoValue) continue;
-      const Value& value = original_.values[input];
+      const GraphValue& value = original_.values[input];
       if (is_intact_[input] || !is_list(task, k)) {
         input = written(input);
       } else if (value.elements && value.type.shape) {

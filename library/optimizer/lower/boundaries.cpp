@@ -9,7 +9,7 @@
 
 #include "engine/support/error.hpp"
 #include "engine/support/source.hpp"
-#include "library/optimizer/lower/graphs.hpp"
+#include "engine/tensor/graphs.hpp"
 
 namespace untwist {
 namespace {
@@ -50,7 +50,7 @@ Perm parse_letters(std::string_view text) {
 /// The permute that a view is, if it moves only axes of size 1.
 Perm view_order(const Shape& from, const Shape& to) {
   Perm perm;
-  Perm left = graphs::identity(from.size());
+  Perm left = identity_perm(from.size());
   for (const Dim& size : to) {
     const auto match = std::ranges::find_if(
         left, [&](std::int64_t axis) { return (from[axis] == Dim(1)) == (size == Dim(1)); });
@@ -71,7 +71,7 @@ Perm carried_order(const Graph& graph, const Node& node, const OpRow& row, std::
     case OpKind::wall:
     case OpKind::gather:
     case OpKind::matmul: return {};
-    default: return graphs::identity(rank);
+    default: return identity_perm(rank);
   }
 }
 
@@ -87,7 +87,7 @@ Perm present_order(const Model& model, const OpTable& table, Side side, ValueId 
   const std::int64_t rank = graphs::rank_of(graph, boundary);
   const bool forward = side == Side::input;
   std::vector<Perm> orders(graph.values.size());  // each value, as a permute of the boundary
-  orders[boundary] = graphs::identity(rank);
+  orders[boundary] = identity_perm(rank);
   const auto reached = [&](ValueId id) { return id != kNoValue && !orders[id].empty(); };
   for (std::size_t k = 0; k < graph.nodes.size(); ++k) {
     const Node& node = graph.nodes[forward ? k : graph.nodes.size() - 1 - k];
@@ -98,18 +98,18 @@ Perm present_order(const Model& model, const OpTable& table, Side side, ValueId 
     if (has_channels(row->kind) || !node.layout.is_standard()) {
       if (from != near.begin()) continue;
       const Perm taken = graphs::order_at(forward ? node.layout.inputs : node.layout.outputs, 0);
-      return graphs::compose(taken, inverted(orders[*from]));
+      return composed(taken, inverted(orders[*from]));
     }
     if (graphs::rank_of(graph, node.input(0)) != rank && row->kind != OpKind::elementwise) continue;
     if (graphs::rank_of(graph, node.outputs[0]) != rank) continue;
     const Perm step = carried_order(graph, node, *row, rank);
     if (step.empty()) continue;
-    const Perm order = graphs::compose(orders[*from], forward ? step : inverted(step));
+    const Perm order = composed(orders[*from], forward ? step : inverted(step));
     for (const ValueId id : forward ? node.outputs : node.inputs) {
       if (graphs::rank_of(graph, id) == rank && !reached(id)) orders[id] = order;
     }
   }
-  return graphs::identity(rank);
+  return identity_perm(rank);
 }
 
 class Parser {
@@ -142,7 +142,7 @@ class Parser {
       if (!perm.empty()) boundary.perm = perm;
       if (letters.empty()) continue;
       const Perm present = present_order(model_, table_, side_, values_[index]);
-      boundary.perm = graphs::compose(inverted(present), letters);
+      boundary.perm = composed(inverted(present), letters);
     }
   }
 
@@ -213,19 +213,19 @@ std::vector<Boundary> parse_boundaries(const Model& model, const OpTable& table,
 }
 
 void apply_boundary(Model& model, const Boundary& boundary) {
-  if (!boundary.perm || graphs::is_identity(*boundary.perm)) return;
+  if (!boundary.perm || is_identity(*boundary.perm)) return;
   const Perm& perm = *boundary.perm;
   record_boundary(model, boundary.side, boundary.name, perm);
   Graph& graph = model.graph;
   ValueId& slot = (boundary.side == Side::input ? graph.inputs : graph.outputs)[boundary.index];
   const ValueId inner = slot;
-  Value& old = graph.values[inner];
-  Value outer{.name = old.name,
-              .type = graphs::permuted(old.type, perm),
-              .passthrough = std::exchange(old.passthrough, {}),
-              .new_order = graphs::compose(std::exchange(old.new_order, {}), perm)};
+  GraphValue& old = graph.values[inner];
+  GraphValue outer{.name = old.name,
+                   .type = permuted(old.type, perm),
+                   .passthrough = std::exchange(old.passthrough, {}),
+                   .new_order = composed(std::exchange(old.new_order, {}), perm)};
   if (const TensorPtr data = std::exchange(old.fallback, nullptr)) {
-    outer.fallback = rearrange(*data, data->dims, perm, graphs::compose(data->dims, perm));
+    outer.fallback = rearrange(*data, data->dims, perm, composed(data->dims, perm));
   }
   old.name += "_original";
   slot = graph.add_value(std::move(outer));
@@ -242,9 +242,9 @@ void record_boundary(Model& model, Side side, std::string_view name, const Perm&
   if (!earlier.empty() && !perm.empty() && earlier.size() != perm.size()) {
     throw InputError(fmt::format("metadata '{}' is for a tensor of another rank", key));
   }
-  const Perm total = graphs::compose(earlier, perm);
+  const Perm total = composed(earlier, perm);
   std::erase_if(model.metadata, [&](const auto& entry) { return entry.first == key; });
-  if (graphs::is_identity(total)) return;
+  if (is_identity(total)) return;
   std::string text;
   for (const std::int64_t axis : total) text += fmt::format("{}{}", text.empty() ? "" : ",", axis);
   model.metadata.emplace_back(key, std::move(text));

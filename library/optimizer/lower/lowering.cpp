@@ -4,7 +4,7 @@
 #include <optional>
 
 #include "backends/cost/limits.hpp"
-#include "library/optimizer/lower/graphs.hpp"
+#include "engine/tensor/graphs.hpp"
 #include "library/optimizer/lower/plain_forms.hpp"
 
 namespace untwist {
@@ -28,7 +28,7 @@ Perm spelt_order(std::string_view order, std::string_view leading, std::int64_t 
 
 /// What takes tensor k from one layout's order to another's.
 Perm change(const std::vector<Perm>& from, const std::vector<Perm>& to, std::size_t k) {
-  return graphs::compose(inverted(order_at(from, k)), order_at(to, k));
+  return composed(inverted(order_at(from, k)), order_at(to, k));
 }
 
 /// The rank of a node that has one result, of the same rank as its first operand. Else -1.
@@ -60,8 +60,8 @@ bool applies(const LayoutRule& rule, const Graph& graph, const Node& node, const
 }
 
 bool is_depthwise(const Graph& graph, const Node& node, const OpRow& row, std::size_t weights) {
-  const TensorType standard = graphs::permuted(graph.values[node.inputs[weights]].type,
-                                               change(node.layout.inputs, {}, weights));
+  const TensorType standard =
+      permuted(graph.values[node.inputs[weights]].type, change(node.layout.inputs, {}, weights));
   return row.kind == OpKind::conv && node.int_or("group", 1) > 1 && standard.shape &&
          (*standard.shape)[1] == Dim(1);
 }
@@ -70,13 +70,13 @@ std::vector<TensorType> moved_types(const Graph& graph, const std::vector<ValueI
                                     const std::vector<Perm>& from, const std::vector<Perm>& to) {
   std::vector<TensorType> types = graphs::types_of(graph, values);
   for (std::size_t k = 0; k < types.size(); ++k) {
-    types[k] = graphs::permuted(std::move(types[k]), change(from, to, k));
+    types[k] = permuted(std::move(types[k]), change(from, to, k));
   }
   return types;
 }
 
 /// A limit that the node would break in another layout.
-std::optional<Violation> violation_in(const Layout& layout, const Backend& backend,
+std::optional<Violation> violation_in(const Layout& layout, const BackendSpec& backend,
                                       const Graph& graph, const Node& node, const OpRow* row) {
   if (!has_limits(backend, node.domain, node.op)) return std::nullopt;
   const auto inputs = moved_types(graph, node.inputs, node.layout.inputs, layout.inputs);
@@ -96,14 +96,14 @@ class Wrapper {
     std::vector<Node> after;
     for (std::size_t k = 0; k < node.inputs.size(); ++k) {
       Perm perm = change(node.layout.inputs, to.inputs, k);
-      if (graphs::is_identity(perm)) continue;
+      if (is_identity(perm)) continue;
       const ValueId moved = add_permuted(node.inputs[k], perm);
       nodes_.push_back(graphs::make_transpose(node.inputs[k], moved, std::move(perm)));
       node.inputs[k] = moved;
     }
     for (std::size_t k = 0; k < node.outputs.size(); ++k) {
       const Perm perm = change(node.layout.outputs, to.outputs, k);
-      if (graphs::is_identity(perm)) continue;
+      if (is_identity(perm)) continue;
       const ValueId moved = add_permuted(node.outputs[k], perm);
       after.push_back(graphs::make_transpose(moved, node.outputs[k], inverted(perm)));
       node.outputs[k] = moved;
@@ -120,9 +120,9 @@ class Wrapper {
 
  private:
   ValueId add_permuted(ValueId original, const Perm& perm) {
-    const Value& value = graph_.values[original];
+    const GraphValue& value = graph_.values[original];
     return graph_.add_value(
-        {value.name.empty() ? "" : value.name + "_permuted", graphs::permuted(value.type, perm)});
+        {value.name.empty() ? "" : value.name + "_permuted", permuted(value.type, perm)});
   }
 
   Graph& graph_;
@@ -139,7 +139,7 @@ struct Relocation {
 /// Puts `axes` at the places `wanted`, and keeps the others in their order.
 Perm relocating(const std::vector<std::int64_t>& axes, const std::vector<std::int64_t>& wanted,
                 std::int64_t rank) {
-  Perm perm = graphs::identity(rank);
+  Perm perm = identity_perm(rank);
   std::erase_if(perm, [&](std::int64_t axis) { return std::ranges::binary_search(axes, axis); });
   for (std::size_t k = 0; k < axes.size(); ++k) {
     if (wanted[k] < 0 || wanted[k] > std::ssize(perm)) return {};
@@ -162,8 +162,8 @@ bool can_relocate(const Graph& graph, const Node& node, const OpRow& row, std::i
 }
 
 /// Nothing unless the node breaks a hard limit on its axes, and permutes can mend that.
-std::optional<Relocation> relocation(const Backend& backend, const Graph& graph, const Node& node,
-                                     const OpRow* row) {
+std::optional<Relocation> relocation(const BackendSpec& backend, const Graph& graph,
+                                     const Node& node, const OpRow* row) {
   const auto broken = violation(backend, graph, node, row);
   if (!broken || !broken->hard || row == nullptr || !backend.crossable(*row)) return std::nullopt;
   const std::int64_t rank = rank_of(graph, node.input(0));
@@ -173,7 +173,7 @@ std::optional<Relocation> relocation(const Backend& backend, const Graph& graph,
     if (limit.axes.size() != axes->size() || !limit.ops.contains(node.domain, node.op)) continue;
     const Perm perm = relocating(sorted_axes(*axes, rank), sorted_axes(limit.axes, rank), rank);
     if (perm.empty()) continue;
-    Relocation moved{.axes = graphs::compose(inverted(perm), *axes)};
+    Relocation moved{.axes = composed(inverted(perm), *axes)};
     for (std::size_t k = 0; k < node.inputs.size(); ++k) {
       if (row->role(k) == Role::data) graphs::set_order(moved.orders.inputs, k, perm);
     }
@@ -209,10 +209,10 @@ bool has_own_layout(const Node& node, const OpTable& table, const std::vector<Op
 }
 
 LayoutChooser::LayoutChooser(const Graph& graph, const std::vector<Opset>& opsets,
-                             const OpTable& table, const Backend& backend)
+                             const OpTable& table, const BackendSpec& backend)
     : graph_(graph), opsets_(opsets), table_(table), backend_(backend) {
   stored_.reserve(graph.values.size());
-  for (const Value& value : graph.values) stored_.push_back(value.constant != nullptr);
+  for (const GraphValue& value : graph.values) stored_.push_back(value.constant != nullptr);
   for (const Node& node : graph.nodes) {
     const auto stored = [&](ValueId id) { return id == kNoValue || stored_[id]; };
     if (node.outputs.size() != 1 || node.outputs[0] == kNoValue ||
@@ -267,7 +267,7 @@ std::vector<LayoutChoice> LayoutChooser::layouts(const Node& node) const {
 }
 
 Lowered lower(Graph& graph, const std::vector<Opset>& opsets, const OpTable& table,
-              const Backend& backend) {
+              const BackendSpec& backend) {
   const LayoutChooser chooser(graph, opsets, table, backend);
   Wrapper wrapper(graph);
   Lowered lowered;

@@ -22,7 +22,7 @@ bool has_own_layout(const Node& node, const OpTable& table, const std::vector<Op
 class LayoutChooser {
  public:
   LayoutChooser(const Graph& graph, const std::vector<Opset>& opsets, const OpTable& table,
-                const Backend& backend);
+                const BackendSpec& backend);
 
   /// Cheapest first, and never empty: a node of which the backend demands nothing, or that it
   /// leaves to the host, has just the standard layout. The node may be in any layout now.
@@ -39,7 +39,7 @@ class LayoutChooser {
   const Graph& graph_;
   const std::vector<Opset>& opsets_;
   const OpTable& table_;
-  const Backend& backend_;
+  const BackendSpec& backend_;
   std::vector<bool> stored_;
 };
 
@@ -56,6 +56,6 @@ struct Lowered {
 ///
 /// A node that breaks a hard limit on its axes is wrapped too, to work along those that it may.
 Lowered lower(Graph& graph, const std::vector<Opset>& opsets, const OpTable& table,
-              const Backend& backend);
+              const BackendSpec& backend);
 
 }  // namespace untwist

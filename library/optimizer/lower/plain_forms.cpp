@@ -95,7 +95,7 @@ bool is_plain(const Graph& graph, const Node& node) {
          !crops_its_input(node, *graph.values[node.inputs[0]].type.shape);
 }
 
-bool spell_plainly(Graph& graph, const Backend& backend) {
+bool spell_plainly(Graph& graph, const BackendSpec& backend) {
   const auto needs_it = [&](const Node& node) {
     return !is_plain(graph, node) && node.layout.is_standard() && !node.has_opaque_attribute() &&
            node.input(0) != kNoValue && graph.values[node.inputs[0]].type.shape &&

@@ -15,6 +15,6 @@ bool is_plain(const Graph& graph, const Node& node);
 
 /// Respells, where it can, the nodes of one graph whose ops the backend gives a layout. Says
 /// whether any changed; types must then be inferred again.
-bool spell_plainly(Graph& graph, const Backend& backend);
+bool spell_plainly(Graph& graph, const BackendSpec& backend);
 
 }  // namespace untwist

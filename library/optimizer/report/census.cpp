@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <map>
 
-#include "library/optimizer/lower/graphs.hpp"
+#include "engine/tensor/graphs.hpp"
 #include "rules/language/planner.hpp"
 
 namespace untwist {
@@ -13,7 +13,7 @@ namespace {
 class ConflictFinder {
  public:
   ConflictFinder(const Graph& graph, const std::vector<Opset>& opsets, const OpTable& table,
-                 const Backend& backend)
+                 const BackendSpec& backend)
       : graph_(graph),
         opsets_(opsets),
         table_(table),
@@ -66,7 +66,7 @@ class ConflictFinder {
   }
 
   bool carries_order(ValueId value) const {
-    const Value& each = graph_.values[value];
+    const GraphValue& each = graph_.values[value];
     return !each.constant && !each.elements && (!each.type.shape || each.type.shape->size() > 1);
   }
 
@@ -95,7 +95,7 @@ class ConflictFinder {
   const Graph& graph_;
   const std::vector<Opset>& opsets_;
   const OpTable& table_;
-  const Backend& backend_;
+  const BackendSpec& backend_;
   std::vector<const Node*> producers_;
   /// Sorted by value.
   std::vector<Reader> readers_;
@@ -154,15 +154,15 @@ std::vector<std::int64_t> count_calls(const Model& model) {
 }
 
 std::vector<Remaining> find_conflicts(const Model& model, const OpTable& table,
-                                      const Backend& backend) {
+                                      const BackendSpec& backend) {
   std::vector<Remaining> found;
   for (const auto [graph, opsets] : graphs::scopes(model)) {
     if (std::ranges::none_of(graph->nodes, is_transpose)) continue;
     const ConflictFinder finder(*graph, *opsets, table, backend);
     for (const Node& node : graph->nodes) {
       if (!is_transpose(node)) continue;
-      const Value& operand = graph->values[node.inputs[0]];
-      found.push_back({operand.name, rules::to_string(operand.type, model.symbols),
+      const GraphValue& operand = graph->values[node.inputs[0]];
+      found.push_back({operand.name, to_string(operand.type, model.symbols),
                        graphs::transpose_order(*graph, node), byte_size(operand.type),
                        finder.fixer(node, false), finder.fixer(node, true)});
     }

@@ -13,6 +13,6 @@ std::vector<std::int64_t> count_calls(const Model& model);
 
 /// Each Transpose of the model, once. Types must have been inferred.
 std::vector<Remaining> find_conflicts(const Model& model, const OpTable& table,
-                                      const Backend& backend);
+                                      const BackendSpec& backend);
 
 }  // namespace untwist

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "engine/tensor/perm.hpp"
 #include "library/optimizer/select/units.hpp"
 
 namespace untwist {
@@ -22,7 +23,7 @@ extract::Cost amount(CostLevel level) {
 }  // namespace
 
 Selection::Selection(const rules::TensorEGraph& tensors, const Graph& original,
-                     const rules::Imported& imported, const Backend& backend, CostModel costs,
+                     const rules::Imported& imported, const BackendSpec& backend, CostModel costs,
                      std::span<const Boundary> free)
     : tensors_(tensors),
       graph_(tensors.graph()),

@@ -8,6 +8,7 @@
 #include <set>
 
 #include "backends/cost/cost_model.hpp"
+#include "engine/tensor/perm.hpp"
 #include "library/optimizer/emit/emit.hpp"
 #include "library/optimizer/lower/boundaries.hpp"
 #include "library/optimizer/select/orbits.hpp"
@@ -18,7 +19,7 @@ class Selection {
  public:
   /// `imported` came from `original`. A boundary of `free` may take any order that its tensor has.
   Selection(const rules::TensorEGraph& tensors, const Graph& original,
-            const rules::Imported& imported, const Backend& backend, CostModel costs,
+            const rules::Imported& imported, const BackendSpec& backend, CostModel costs,
             std::span<const Boundary> free = {});
   Selection(const Selection&) = delete;
   Selection& operator=(const Selection&) = delete;
@@ -59,7 +60,7 @@ class Selection {
   const egraph::EGraph& graph_;
   const Graph& original_;
   const rules::Imported& imported_;
-  const Backend& backend_;
+  const BackendSpec& backend_;
   CostModel costs_;
   std::vector<Boundary> free_;
   extract::Problem problem_;

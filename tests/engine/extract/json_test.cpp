@@ -1,10 +1,10 @@
 #include <doctest/doctest.h>
 
+#include "engine/extract/generated/problems.hpp"
 #include "engine/formats/egraph_json.hpp"
 #include "engine/support/error.hpp"
-#include "tests/engine/extract/problems.hpp"
 
-namespace untwist::extract::testing {
+namespace untwist::extract::generated {
 namespace {
 
 TEST_CASE("a problem that is written and read has the same nodes and the same optimum") {
@@ -26,7 +26,7 @@ TEST_CASE("a problem that is written and read has the same nodes and the same op
 
 TEST_CASE("a file that is cut short or has a byte changed is read or refused") {
   Dice dice(1);
-  const std::string text = write_egraph_json({random_families(dice, 2, 2)});
+  const std::string text = write_egraph_json({random_orbits(dice, 2, 2)});
   for (std::size_t at = 0; at + 2 < text.size(); ++at) {
     CHECK_THROWS_AS(parse_egraph_json(text.substr(0, at), "cut"), InputError);
     std::string changed = text;
@@ -40,4 +40,4 @@ TEST_CASE("a file that is cut short or has a byte changed is read or refused") {
 }
 
 }  // namespace
-}  // namespace untwist::extract::testing
+}  // namespace untwist::extract::generated

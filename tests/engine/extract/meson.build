@@ -2,14 +2,14 @@
 extract_testing = static_library(
   'extract_testing',
   'oracle.cpp',
-  'problems.cpp',
+  '../../../engine/extract/generated/problems.cpp',
   dependencies: extract_dep,
 )
 test(
   'extract',
   executable(
     'extract_test',
-    'families_test.cpp',
+    'orbits_test.cpp',
     'json_test.cpp',
     'network_test.cpp',
     'random_test.cpp',

@@ -2,9 +2,9 @@
 
 #include <doctest/doctest.h>
 
-#include "tests/engine/extract/problems.hpp"
+#include "engine/extract/generated/problems.hpp"
 
-namespace untwist::extract::testing {
+namespace untwist::extract::generated {
 namespace {
 
 /// Every pair of variables shares a factor, so no order of elimination is narrow.
@@ -61,4 +61,4 @@ TEST_CASE("a wide network is minimised exactly, and bounded when there is no bud
 }
 
 }  // namespace
-}  // namespace untwist::extract::testing
+}  // namespace untwist::extract::generated

@@ -5,7 +5,7 @@
 #include <set>
 #include <utility>
 
-namespace untwist::extract::testing {
+namespace untwist::extract::generated {
 namespace {
 
 Cost plus(Cost a, const Cost& b) {
@@ -193,4 +193,4 @@ Exhausted brute_force_by_layers(const Problem& problem, const Cost& ceiling, std
   return LayeredSearch(problem, ceiling, visits).run();
 }
 
-}  // namespace untwist::extract::testing
+}  // namespace untwist::extract::generated

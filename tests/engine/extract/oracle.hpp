@@ -6,7 +6,7 @@
 
 #include "engine/extract/problem.hpp"
 
-namespace untwist::extract::testing {
+namespace untwist::extract::generated {
 
 /// The cost of choices that are complete, acyclic, within the capacities and all needed.
 std::optional<Cost> cost_if_valid(const Problem& problem,
@@ -25,4 +25,4 @@ struct Exhausted {
 /// `ceiling`, and gives up after `visits` partial ones.
 Exhausted brute_force_by_layers(const Problem& problem, const Cost& ceiling, std::int64_t visits);
 
-}  // namespace untwist::extract::testing
+}  // namespace untwist::extract::generated

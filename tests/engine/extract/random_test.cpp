@@ -1,11 +1,11 @@
 #include <doctest/doctest.h>
 
 #include "engine/extract/cost.hpp"
+#include "engine/extract/generated/problems.hpp"
 #include "engine/extract/search.hpp"
 #include "tests/engine/extract/oracle.hpp"
-#include "tests/engine/extract/problems.hpp"
 
-namespace untwist::extract::testing {
+namespace untwist::extract::generated {
 namespace {
 
 void require_least(const Problem& problem, const Solution& found,
@@ -58,13 +58,13 @@ TEST_CASE("random e-graphs cost what brute force says") {
   }
 }
 
-TEST_CASE("random families cost what brute force says") {
+TEST_CASE("random orbits cost what brute force says") {
   for (std::uint32_t seed = 0; seed < 2000 / UNTWIST_SLOWDOWN; ++seed) {
     CAPTURE(seed);
     Dice dice(seed);
-    compare_with_brute_force(random_families(dice, 2 + seed % 5, 2 + seed % 3), dice);
+    compare_with_brute_force(random_orbits(dice, 2 + seed % 5, 2 + seed % 3), dice);
   }
 }
 
 }  // namespace
-}  // namespace untwist::extract::testing
+}  // namespace untwist::extract::generated

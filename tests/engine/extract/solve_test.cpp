@@ -1,10 +1,10 @@
 #include <doctest/doctest.h>
 
+#include "engine/extract/generated/problems.hpp"
 #include "engine/support/error.hpp"
 #include "tests/engine/extract/oracle.hpp"
-#include "tests/engine/extract/problems.hpp"
 
-namespace untwist::extract::testing {
+namespace untwist::extract::generated {
 namespace {
 
 using Reads = std::vector<std::uint32_t>;
@@ -88,4 +88,4 @@ TEST_CASE("a malformed problem is refused") {
 }
 
 }  // namespace
-}  // namespace untwist::extract::testing
+}  // namespace untwist::extract::generated

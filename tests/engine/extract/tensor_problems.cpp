@@ -10,7 +10,7 @@
 #include "tests/engine/extract/oracle.hpp"
 #include "tools/check/random_graph.hpp"
 
-namespace untwist::extract::testing {
+namespace untwist::extract::generated {
 namespace {
 
 constexpr std::int64_t kVisits = 100'000;
@@ -20,7 +20,7 @@ struct Totals {
 };
 
 /// The seed also picks the objective, and whether the boundaries are free.
-Problem problem_of(std::uint64_t seed, const Backend& backend) {
+Problem problem_of(std::uint64_t seed, const BackendSpec& backend) {
   Model model = untwist::check::random_case(seed).model;
   Options options;
   options.objective = seed % 4 == 0 ? Objective::bytes : Objective::count;
@@ -51,11 +51,11 @@ std::string compare(const Problem& problem, Totals& totals) {
 }
 
 int run(std::uint64_t first, std::uint64_t count) {
-  std::vector<Backend> backends;
-  for (const std::string& name : shipped_backends()) backends.push_back(Backend::load(name));
+  std::vector<BackendSpec> backends;
+  for (const std::string& name : shipped_backends()) backends.push_back(BackendSpec::load(name));
   Totals totals;
   for (std::uint64_t seed = first; seed < first + count; ++seed) {
-    const Backend& backend = backends[seed % backends.size()];
+    const BackendSpec& backend = backends[seed % backends.size()];
     const std::string fault = compare(problem_of(seed, backend), totals);
     if (fault.empty()) continue;
     ++totals.wrong;
@@ -67,11 +67,11 @@ int run(std::uint64_t first, std::uint64_t count) {
 }
 
 }  // namespace
-}  // namespace untwist::extract::testing
+}  // namespace untwist::extract::generated
 
 int main(int argc, char** argv) try {
   if (argc != 3) throw untwist::UsageError("usage: tensor_problems FIRST_SEED COUNT");
-  return untwist::extract::testing::run(std::stoull(argv[1]), std::stoull(argv[2]));
+  return untwist::extract::generated::run(std::stoull(argv[1]), std::stoull(argv[2]));
 } catch (const std::exception& error) {
   std::fprintf(stderr, "%s\n", error.what());
   return 2;

@@ -52,7 +52,7 @@ std::vector<std::string> false_claims(Model model, std::span<const TensorPtr> in
   Bindings bindings;
   std::vector<std::string> faults;
   for (std::size_t k = 0; k < tensors.size(); ++k) {
-    const Value& value = graph.values[graph.outputs[k]];
+    const GraphValue& value = graph.values[graph.outputs[k]];
     const Tensor& tensor = *tensors[k];
     const std::string name = "value " + std::to_string(graph.outputs[k]) + " " + value.name;
     if (value.type.dtype != DType::unknown && value.type.dtype != tensor.dtype) {

@@ -1,4 +1,4 @@
-#include "engine/extract/families.hpp"
+#include "engine/extract/orbits.hpp"
 
 #include <algorithm>
 #include <limits>
@@ -17,19 +17,19 @@ class Builder {
  public:
   Builder(const Problem& problem, Ids incumbent) : problem_(problem), incumbent_(incumbent) {}
 
-  std::optional<Families> build() && {
-    find_families();
+  std::optional<Orbits> build() && {
+    find_orbits();
     const Lists members = sort_nodes();
     if (!number_vertices(members)) return std::nullopt;
     reserve(members);
-    last_pin_.assign(result_.families.size(), kNone);
+    last_pin_.assign(result_.orbits.size(), kNone);
     for (std::uint32_t op = 0; op < members.size(); ++op) {
       if (const Ids nodes = with_bits(members[op]); !nodes.empty() && !add_op(nodes)) {
         return std::nullopt;
       }
     }
-    result_.pins_of = Lists(result_.families.size(), [&](auto add) {
-      for (std::uint32_t id = 0; id < result_.pins.size(); ++id) add(result_.pins[id].family, id);
+    result_.pins_of = Lists(result_.orbits.size(), [&](auto add) {
+      for (std::uint32_t id = 0; id < result_.pins.size(); ++id) add(result_.pins[id].orbit, id);
     });
     find_needed_ops();
     return std::move(result_);
@@ -57,7 +57,7 @@ class Builder {
     result_.uses.reserve(std::min(uses + uses / 4, max_uses_));
   }
 
-  void find_families() {
+  void find_orbits() {
     Partition partition(problem_.class_count);
     group_sizes_.resize(problem_.capacities.size());
     for (const Problem::Node& node : problem_.nodes) {
@@ -67,34 +67,34 @@ class Builder {
         partition.join(node.eclass, only_child(node));
       }
     }
-    result_.families.resize(std::move(partition).number(result_.family_of));
+    result_.orbits.resize(std::move(partition).number(result_.orbit_of));
   }
 
   /// Some grouped nodes count too, and their capacity is then ignored: leaves that all fit, and
-  /// nodes that stay within a family. As ops, those could give the family a value out of nothing.
+  /// nodes that stay within an orbit. As ops, those could give the orbit a value out of nothing.
   bool is_conversion(const Problem::Node& node) const {
     if (node.child_count > 1) return false;
     if (node.group == kNone) return true;
     if (node.child_count == 0) return group_sizes_[node.group] <= problem_.capacities[node.group];
-    return result_.family_of[only_child(node)] == result_.family_of[node.eclass];
+    return result_.orbit_of[only_child(node)] == result_.orbit_of[node.eclass];
   }
 
-  /// Lists each family's conversions, and returns each op's nodes.
+  /// Lists each orbit's conversions, and returns each op's nodes.
   Lists sort_nodes() {
-    std::vector<std::uint32_t> family_of(problem_.nodes.size(), kNone), op_of = family_of;
+    std::vector<std::uint32_t> orbit_of(problem_.nodes.size(), kNone), op_of = orbit_of;
     auto op_count = static_cast<std::uint32_t>(problem_.capacities.size());
     for (std::uint32_t id = 0; id < problem_.nodes.size(); ++id) {
       const Problem::Node& node = problem_.nodes[id];
       const Ids children = problem_.children(node);
       if (std::ranges::find(children, node.eclass) != children.end()) continue;
       if (is_conversion(node)) {
-        family_of[id] = result_.family_of[node.eclass];
-        if (node.child_count == 0) result_.families[family_of[id]].always.given = 1;
+        orbit_of[id] = result_.orbit_of[node.eclass];
+        if (node.child_count == 0) result_.orbits[orbit_of[id]].always.given = 1;
       } else {
         op_of[id] = node.group == kNone ? op_count++ : node.group;
       }
     }
-    result_.conversions = Lists::invert(result_.families.size(), family_of);
+    result_.conversions = Lists::invert(result_.orbits.size(), orbit_of);
     return Lists::invert(op_count, op_of);
   }
 
@@ -111,13 +111,13 @@ class Builder {
     result_.vertex_of.assign(problem_.class_count, 0);
     const auto number = [&](std::uint32_t eclass) {
       std::uint32_t& vertex = result_.vertex_of[eclass];
-      if (vertex == 0) vertex = result_.families[result_.family_of[eclass]].vertex_count++;
+      if (vertex == 0) vertex = result_.orbits[result_.orbit_of[eclass]].vertex_count++;
       all_have_bits_ = all_have_bits_ && has_bit(eclass);
     };
     for (const std::uint32_t root : problem_.roots) {
       number(root);
       if (!has_bit(root)) return false;
-      result_.families[result_.family_of[root]].always.wanted |= bit(root);
+      result_.orbits[result_.orbit_of[root]].always.wanted |= bit(root);
     }
     for (const bool urgent : {true, false}) {
       for (std::uint32_t op = 0; op < members.size(); ++op) {
@@ -200,7 +200,7 @@ class Builder {
     add_option({});
     const auto first_pin = static_cast<std::uint32_t>(result_.pins.size());
     result_.ops.push_back({first, options_so_far() - first, first_pin, first_pin});
-    const Families::Op& op = result_.ops.back();
+    const Orbits::Op& op = result_.ops.back();
     for (std::uint32_t option = 0; option < op.option_count; ++option) {
       for (const std::uint32_t id : result_.nodes_of(op, option)) {
         const Problem::Node& node = problem_.nodes[id];
@@ -215,25 +215,25 @@ class Builder {
     return true;
   }
 
-  /// How an option of the newest op uses the family of a class.
+  /// How an option of the newest op uses the orbit of a class.
   Use& use(std::uint32_t eclass, std::uint32_t option) {
-    Families::Op& op = result_.ops.back();
-    const std::uint32_t family = result_.family_of[eclass];
-    std::uint32_t& pin = last_pin_[family];
+    Orbits::Op& op = result_.ops.back();
+    const std::uint32_t orbit = result_.orbit_of[eclass];
+    std::uint32_t& pin = last_pin_[orbit];
     if (pin == kNone || pin < op.first_pin) {
       pin = op.end_pin++;
       const auto id = static_cast<std::uint32_t>(result_.ops.size() - 1);
-      result_.pins.push_back({id, family, result_.uses.size()});
+      result_.pins.push_back({id, orbit, result_.uses.size()});
       result_.uses.resize(result_.uses.size() + op.option_count);
     }
     return result_.uses[result_.pins[pin].first_use + option];
   }
 
-  /// The one op that gives to a family, if nothing else does.
-  std::uint32_t only_giver(std::uint32_t family) const {
-    if (result_.families[family].always.given != 0) return kNone;
+  /// The one op that gives to an orbit, if nothing else does.
+  std::uint32_t only_giver(std::uint32_t orbit) const {
+    if (result_.orbits[orbit].always.given != 0) return kNone;
     std::uint32_t giver = kNone;
-    for (const std::uint32_t id : result_.pins_of[family]) {
+    for (const std::uint32_t id : result_.pins_of[orbit]) {
       const auto uses = result_.uses_of(result_.pins[id]);
       if (std::ranges::none_of(uses, &Use::given)) continue;
       if (giver != kNone) return kNone;
@@ -244,21 +244,21 @@ class Builder {
 
   /// Takes the empty option from the ops that the roots cannot do without.
   void find_needed_ops() {
-    std::vector<std::uint8_t> family_needed(result_.families.size()), op_needed(result_.ops.size());
+    std::vector<std::uint8_t> orbit_needed(result_.orbits.size()), op_needed(result_.ops.size());
     std::vector<std::uint32_t> stack;
-    const auto need = [&](std::uint32_t family) {
-      if (std::exchange(family_needed[family], 1) == 0) stack.push_back(family);
+    const auto need = [&](std::uint32_t orbit) {
+      if (std::exchange(orbit_needed[orbit], 1) == 0) stack.push_back(orbit);
     };
-    for (const std::uint32_t root : problem_.roots) need(result_.family_of[root]);
+    for (const std::uint32_t root : problem_.roots) need(result_.orbit_of[root]);
     while (!stack.empty()) {
       const std::uint32_t giver = only_giver(stack.back());
       stack.pop_back();
       if (giver == kNone || std::exchange(op_needed[giver], 1) != 0) continue;
-      Families::Op& op = result_.ops[giver];
+      Orbits::Op& op = result_.ops[giver];
       --op.option_count;
       for (std::uint32_t id = op.first_pin; id < op.end_pin; ++id) {
-        const Families::Pin& pin = result_.pins[id];
-        if (std::ranges::all_of(result_.uses_of(pin), &Use::wanted)) need(pin.family);
+        const Orbits::Pin& pin = result_.pins[id];
+        if (std::ranges::all_of(result_.uses_of(pin), &Use::wanted)) need(pin.orbit);
       }
     }
   }
@@ -267,14 +267,14 @@ class Builder {
   Ids incumbent_;
   std::size_t max_uses_ =
       kBaseUses + kUsesPerItem * (problem_.nodes.size() + problem_.child_pool.size());
-  Families result_;
+  Orbits result_;
   std::vector<std::uint32_t> group_sizes_, last_pin_, usable_, current_, picks_, subset_, classes_;
   bool all_have_bits_ = true;
 };
 
 }  // namespace
 
-std::optional<Families> Families::of(const Problem& problem, Ids incumbent) {
+std::optional<Orbits> Orbits::of(const Problem& problem, Ids incumbent) {
   return Builder(problem, incumbent).build();
 }
 

@@ -7,7 +7,7 @@
 
 #include "engine/extract/problem.hpp"
 
-namespace untwist::extract::testing {
+namespace untwist::extract::generated {
 
 /// The same numbers with every standard library, unlike the standard distributions.
 class Dice {
@@ -82,7 +82,7 @@ Problem dense_skips(std::uint32_t ops, std::uint32_t forms, std::uint32_t window
 /// Any small e-graph: cyclic, with several roots, and at times with groups and costs of many parts.
 Problem random_egraph(Dice& dice, std::uint32_t classes);
 
-/// Ops in groups and families of conversions, with every irregularity that those can have.
-Problem random_families(Dice& dice, std::uint32_t ops, std::uint32_t max_forms);
+/// Ops in groups and orbits of conversions, with every irregularity that those can have.
+Problem random_orbits(Dice& dice, std::uint32_t ops, std::uint32_t max_forms);
 
-}  // namespace untwist::extract::testing
+}  // namespace untwist::extract::generated

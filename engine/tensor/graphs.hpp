@@ -1,4 +1,4 @@
-// Small steps on graphs and orders that lowering, calls and boundaries share.
+// Small steps on graphs and layouts that lowering, limits and the formats share.
 #pragma once
 
 #include <span>
@@ -32,11 +32,6 @@ void import_domain(std::vector<Opset>& opsets, const std::string& domain, std::i
 
 // In all of these, an empty Perm is the identity of any rank.
 
-bool is_identity(std::span<const std::int64_t> perm);
-Perm identity(std::size_t rank);
-/// Permuting by `first`, then by `second`.
-Perm compose(const Perm& first, const Perm& second);
-TensorType permuted(TensorType type, const Perm& perm);
 /// Entry k of one side of a Layout.
 Perm order_at(const std::vector<Perm>& orders, std::size_t k);
 /// Sets entry k, and keeps the side free of identities and of empty entries at its end.

@@ -16,7 +16,7 @@ inline constexpr std::int64_t kMaxElements = 64;
 
 using Elements = std::vector<Dim>;
 
-struct Site {
+struct Subject {
   const Node& node;
   const OpRow& row;
   /// Rules change only the rank of an operand that had none.
@@ -29,7 +29,7 @@ struct Site {
 
   bool has(std::size_t k) const { return node.input(k) != kNoValue; }
   /// Throws InputError if it is left out.
-  Value& operand(std::size_t k) const;
+  GraphValue& operand(std::size_t k) const;
   /// Null if the rank is unknown.
   const Shape* shape(std::size_t k) const;
   /// The shape of an operand that must have this rank, which it gets if it had none.
@@ -60,9 +60,8 @@ struct Site {
 std::optional<Ints> static_ints(std::span<const Dim> dims);
 /// The number of elements, if that is static and at most kMaxElements.
 std::optional<std::size_t> small_count(const std::optional<Shape>& shape);
-Shape permuted(const Shape& shape, const Perm& perm);
 
-using Rule = void (*)(const Site&);
+using Rule = void (*)(const Subject&);
 
 /// The rule that the kind of a row implies.
 Rule rule_for(OpKind kind);
@@ -75,18 +74,18 @@ Rule rule_for_fused(std::string_view op);
 Shape product_shape(Sizes& sizes, const Shape& left, const Shape& right);
 
 /// Rules that several of those use.
-void infer_broadcast(const Site& site);
-void infer_conv(const Site& site);
-void infer_gemm(const Site& site);
-void infer_reshape(const Site& site);
-void infer_flatten(const Site& site);
-void infer_squeeze(const Site& site);
-void infer_unsqueeze(const Site& site);
-void infer_slice(const Site& site);
+void infer_broadcast(const Subject& subject);
+void infer_conv(const Subject& subject);
+void infer_gemm(const Subject& subject);
+void infer_reshape(const Subject& subject);
+void infer_flatten(const Subject& subject);
+void infer_squeeze(const Subject& subject);
+void infer_unsqueeze(const Subject& subject);
+void infer_slice(const Subject& subject);
 
 /// Works out the contents of the node's results, which have their types, if they are small.
-void infer_elements(const Site& site, const std::vector<Opset>& opsets, const OpTable& table);
+void infer_elements(const Subject& subject, const std::vector<Opset>& opsets, const OpTable& table);
 /// Gives a small integer constant its elements.
-void set_elements(Value& value, const Tensor& data);
+void set_elements(GraphValue& value, const Tensor& data);
 
 }  // namespace untwist::inference

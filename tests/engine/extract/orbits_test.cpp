@@ -1,12 +1,12 @@
 #include <doctest/doctest.h>
 
-#include "engine/extract/families.hpp"
-#include "engine/extract/family_solver.hpp"
+#include "engine/extract/generated/problems.hpp"
+#include "engine/extract/orbit_solver.hpp"
+#include "engine/extract/orbits.hpp"
 #include "engine/extract/search.hpp"
 #include "tests/engine/extract/oracle.hpp"
-#include "tests/engine/extract/problems.hpp"
 
-namespace untwist::extract::testing {
+namespace untwist::extract::generated {
 namespace {
 
 /// With no steps to spend, only the linear passes run.
@@ -126,14 +126,14 @@ TEST_CASE("the results of a split are solved by the linear passes") {
   CHECK(solve_in_linear_time(problem).cost == Cost{0, 1, 8, 1});
 }
 
-TEST_CASE("an op whose nodes all read other families is left to the general search") {
+TEST_CASE("an op whose nodes all read other orbits is left to the general search") {
   constexpr std::uint32_t kNodes = 3000;
   Problem problem{.class_count = kNodes + 1, .capacities = {1}, .roots = {kNodes}};
   for (std::uint32_t leaf = 0; leaf < kNodes; ++leaf) {
     problem.add_node(leaf, {}, {leaf == 1234 ? 1.0 : 2.0});
     problem.add_node(kNodes, std::vector{leaf, leaf}, {1}, 0);
   }
-  CHECK(!Families::of(problem, {}));
+  CHECK(!Orbits::of(problem, {}));
   const Solution solution = solve(problem);
   CHECK((solution.optimal && solution.cost == Cost{2}));
 }
@@ -177,7 +177,7 @@ TEST_CASE("on wide graphs, elimination agrees with the general search and its bo
     Budget unlimited({}), none({.steps = 0});
     const Solution least = branch_and_bound(problem, {}, unlimited);
     REQUIRE(solve(problem).cost == least.cost);
-    const Solution hurried = solve_by_families(problem, {}, none);
+    const Solution hurried = solve_by_orbits(problem, {}, none);
     REQUIRE(cost_if_valid(problem, hurried.choices) == hurried.cost);
     REQUIRE((hurried.lower_bound <= least.cost));
     if (hurried.optimal) REQUIRE(hurried.cost == least.cost);
@@ -188,4 +188,4 @@ TEST_CASE("on wide graphs, elimination agrees with the general search and its bo
 }
 
 }  // namespace
-}  // namespace untwist::extract::testing
+}  // namespace untwist::extract::generated

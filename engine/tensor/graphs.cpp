@@ -1,7 +1,6 @@
-#include "library/optimizer/lower/graphs.hpp"
+#include "engine/tensor/graphs.hpp"
 
 #include <algorithm>
-#include <numeric>
 
 namespace untwist::graphs {
 namespace {
@@ -45,33 +44,6 @@ void import_domain(std::vector<Opset>& opsets, const std::string& domain, std::i
   if (opset_version(opsets, domain) == 0 && version > 0) opsets.push_back({domain, version});
 }
 
-bool is_identity(std::span<const std::int64_t> perm) {
-  std::int64_t next = 0;
-  return std::ranges::all_of(perm, [&](std::int64_t axis) { return axis == next++; });
-}
-
-Perm identity(std::size_t rank) {
-  Perm perm(rank);
-  std::iota(perm.begin(), perm.end(), 0);
-  return perm;
-}
-
-Perm compose(const Perm& first, const Perm& second) {
-  if (first.empty() || second.empty()) return first.empty() ? second : first;
-  Perm result;
-  result.reserve(second.size());
-  for (const std::int64_t axis : second) result.push_back(first.at(axis));
-  return result;
-}
-
-TensorType permuted(TensorType type, const Perm& perm) {
-  if (perm.empty() || !type.shape) return type;
-  Shape shape;
-  shape.reserve(perm.size());
-  for (const std::int64_t axis : perm) shape.push_back(type.shape->at(axis));
-  return {type.dtype, std::move(shape)};
-}
-
 Perm order_at(const std::vector<Perm>& orders, std::size_t k) {
   return k < orders.size() ? orders[k] : Perm{};
 }
@@ -92,7 +64,7 @@ Perm transpose_order(const Graph& graph, const Node& node) {
   if (!node.is("Transpose") || node.inputs.size() != 1 || node.outputs.size() != 1) return {};
   if (const auto* perm = node.get<Perm>("perm")) return is_permutation(*perm) ? *perm : Perm{};
   if (node.find("perm") != nullptr) return {};
-  Perm reversed = identity(std::max<std::int64_t>(0, rank_of(graph, node.input(0))));
+  Perm reversed = identity_perm(std::max<std::int64_t>(0, rank_of(graph, node.input(0))));
   std::ranges::reverse(reversed);
   return reversed;
 }

@@ -1,11 +1,11 @@
-// Each op with a choice is a variable of a cost network, and each family is a factor that holds its
-// Steiner cost. A family with many readers gets a variable of its own instead, the set of forms
+// Each op with a choice is a variable of a cost network, and each orbit is a factor that holds its
+// Steiner cost. An orbit with many readers gets a variable of its own instead, the set of forms
 // that it stocks, so that each reader meets only that variable.
 //
 // The network does not see cycles through ops, or the capacities of conversions. That makes it a
 // relaxation: its optimum is a lower bound, and is the true optimum whenever it turns out to be
 // valid.
-#include "engine/extract/family_solver.hpp"
+#include "engine/extract/orbit_solver.hpp"
 
 #include <xxhash.h>
 
@@ -13,15 +13,15 @@
 #include <bit>
 #include <boost/unordered/unordered_flat_map.hpp>
 
-#include "engine/extract/families.hpp"
 #include "engine/extract/network.hpp"
+#include "engine/extract/orbits.hpp"
 
 namespace untwist::extract {
 namespace {
 
-/// No family's table is larger.
+/// No orbit's table is larger.
 constexpr std::uint64_t kMaxTable = 1 << 16;
-/// Tables this small, or as small as the family's graph, count as linear work. Larger ones are paid
+/// Tables this small, or as small as the orbit's graph, count as linear work. Larger ones are paid
 /// for from the budget, and are given up when it runs out or when together they are too large.
 constexpr std::uint64_t kFreeTable = 256;
 constexpr std::uint64_t kMaxPaidEntries = 1 << 22;
@@ -32,31 +32,31 @@ constexpr std::uint64_t kBaseSteps = 1 << 22;
 constexpr std::uint64_t kStepsPerItem = 512;
 constexpr std::uint64_t kBaseEntries = kMaxPaidEntries + (1 << 20);
 constexpr std::uint64_t kEntriesPerItem = 16;
-/// A family whose table is this small needs no stock.
+/// An orbit whose table is this small needs no stock.
 constexpr std::uint64_t kSmallTable = 32;
 constexpr std::uint64_t kMaxPair = 1 << 12;
 constexpr std::size_t kMaxStocks = 256;
 /// How many stocks are tried when there are too many to try them all.
 constexpr std::size_t kFewStocks = 48;
 
-/// Which way to err where a family is too large to price exactly.
+/// Which way to err where an orbit is too large to price exactly.
 enum class Bias { kOver, kUnder };
 
 class Solver {
  public:
-  Solver(const Problem& problem, Ids incumbent, const Families& model, Budget& budget)
+  Solver(const Problem& problem, Ids incumbent, const Orbits& model, Budget& budget)
       : problem_(problem), incumbent_(incumbent), model_(model), budget_(budget), steiner_(budget) {
-    graphs_.reserve(model.families.size());
+    graphs_.reserve(model.orbits.size());
     std::vector<Steiner::Edge> edges;
-    for (std::uint32_t family = 0; family < model.families.size(); ++family) {
+    for (std::uint32_t orbit = 0; orbit < model.orbits.size(); ++orbit) {
       edges.clear();
-      for (const std::uint32_t id : model.conversions[family]) {
+      for (const std::uint32_t id : model.conversions[orbit]) {
         const Problem::Node& node = problem.nodes[id];
         const std::uint32_t from =
             node.child_count == 0 ? 0 : model.vertex_of[problem.children(node)[0]];
         edges.push_back({from, model.vertex_of[node.eclass], node.cost});
       }
-      graphs_.push_back(steiner_.add_graph(model.families[family].vertex_count, edges));
+      graphs_.push_back(steiner_.add_graph(model.orbits[orbit].vertex_count, edges));
     }
   }
 
@@ -78,7 +78,7 @@ class Solver {
   }
 
  private:
-  /// A variable, and how each of its values uses the family at hand.
+  /// A variable, and how each of its values uses the orbit at hand.
   struct Term {
     std::uint32_t variable;
     std::span<const Use> uses;
@@ -102,22 +102,22 @@ class Solver {
     variable_of_.assign(model_.ops.size(), kNone);
     Cost constant{};
     for (std::uint32_t id = 0; id < model_.ops.size(); ++id) {
-      const Families::Op& op = model_.ops[id];
+      const Orbits::Op& op = model_.ops[id];
       if (op.option_count == 1) {
         constant += option_cost(op, 0);
         continue;
       }
       variable_of_[id] = add_op(op);
     }
-    for (std::uint32_t family = 0; family < model_.families.size(); ++family) {
-      graph_ = graphs_[family];
-      const Use fixed = gather_terms(family);
-      free_size_ = std::max<std::uint64_t>(kFreeTable, 2 * model_.conversions[family].size());
+    for (std::uint32_t orbit = 0; orbit < model_.orbits.size(); ++orbit) {
+      graph_ = graphs_[orbit];
+      const Use fixed = gather_terms(orbit);
+      free_size_ = std::max<std::uint64_t>(kFreeTable, 2 * model_.conversions[orbit].size());
       if (givers_.empty() && readers_.empty()) {
         constant += price(fixed);
-      } else if (model_.conversions[family].empty() && has_small_pairs()) {
+      } else if (model_.conversions[orbit].empty() && has_small_pairs()) {
         add_pairs(fixed);
-      } else if (!add_family(fixed)) {
+      } else if (!add_orbit(fixed)) {
         return false;
       }
       if (given_up_) return false;
@@ -126,26 +126,26 @@ class Solver {
     return true;
   }
 
-  std::uint32_t add_op(const Families::Op& op) {
+  std::uint32_t add_op(const Orbits::Op& op) {
     const std::uint32_t variable = network_.add_variable(op.option_count);
     std::uint32_t option = 0;
     for (Cost& cost : network_.add_factor({&variable, 1})) cost = option_cost(op, option++);
     return variable;
   }
 
-  Cost option_cost(const Families::Op& op, std::uint32_t option) const {
+  Cost option_cost(const Orbits::Op& op, std::uint32_t option) const {
     Cost sum{};
     for (const std::uint32_t id : model_.nodes_of(op, option)) sum += problem_.nodes[id].cost;
     return sum;
   }
 
   /// Fills givers_ and readers_ with the ops whose option matters, and returns what the rest use.
-  Use gather_terms(std::uint32_t family) {
-    Use fixed = model_.families[family].always;
+  Use gather_terms(std::uint32_t orbit) {
+    Use fixed = model_.orbits[orbit].always;
     givers_.clear();
     readers_.clear();
-    for (const std::uint32_t id : model_.pins_of[family]) {
-      const Families::Pin& pin = model_.pins[id];
+    for (const std::uint32_t id : model_.pins_of[orbit]) {
+      const Orbits::Pin& pin = model_.pins[id];
       const auto uses = model_.uses_of(pin);
       if (std::ranges::all_of(uses, [&](const Use& use) { return use == uses[0]; })) {
         fixed |= uses[0];
@@ -171,7 +171,7 @@ class Solver {
     return size;
   }
 
-  bool add_family(const Use& fixed) {
+  bool add_orbit(const Use& fixed) {
     const std::uint64_t giver_size = table_size(givers_);
     if (giver_size > kMaxTable) return false;
     const std::uint64_t direct_size = giver_size * table_size(readers_);
@@ -205,7 +205,7 @@ class Solver {
     });
   }
 
-  /// A family with no conversions, such as the results of a Split in one order, is either free or
+  /// An orbit with no conversions, such as the results of a Split in one order, is either free or
   /// impossible. Its readers then share nothing, and each need only agree with the giver.
   void add_pairs(const Use& fixed) {
     for (const Term& reader : readers_) {
@@ -306,31 +306,31 @@ class Solver {
         chosen[problem_.nodes[id].eclass] = id;
       }
     }
-    for (std::uint32_t family = 0; family < model_.families.size(); ++family) {
-      Use use = model_.families[family].always;
-      for (const std::uint32_t id : model_.pins_of[family]) {
+    for (std::uint32_t orbit = 0; orbit < model_.orbits.size(); ++orbit) {
+      Use use = model_.orbits[orbit].always;
+      for (const std::uint32_t id : model_.pins_of[orbit]) {
         use |= model_.uses_of(model_.pins[id])[option_of(model_.pins[id].op)];
       }
-      if ((use.wanted & ~use.given) != 0) convert(family, use, chosen);
+      if ((use.wanted & ~use.given) != 0) convert(orbit, use, chosen);
     }
     return chosen;
   }
 
-  void convert(std::uint32_t family, const Use& use, std::vector<std::uint32_t>& chosen) {
-    const Cost cost = steiner_.cost(graphs_[family], use.given, use.wanted).upper;
-    if (!possible(cost) || keep_incumbent(family, use, cost, chosen)) return;
-    for (const std::uint32_t edge : steiner_.connect(graphs_[family], use.given, use.wanted)) {
-      const std::uint32_t id = model_.conversions[family][edge];
+  void convert(std::uint32_t orbit, const Use& use, std::vector<std::uint32_t>& chosen) {
+    const Cost cost = steiner_.cost(graphs_[orbit], use.given, use.wanted).upper;
+    if (!possible(cost) || keep_incumbent(orbit, use, cost, chosen)) return;
+    for (const std::uint32_t edge : steiner_.connect(graphs_[orbit], use.given, use.wanted)) {
+      const std::uint32_t id = model_.conversions[orbit][edge];
       chosen[problem_.nodes[id].eclass] = id;
     }
   }
 
   /// Chooses the incumbent's conversions, if they make what is wanted and cost at most `best`.
-  bool keep_incumbent(std::uint32_t family, const Use& use, const Cost& best,
+  bool keep_incumbent(std::uint32_t orbit, const Use& use, const Cost& best,
                       std::vector<std::uint32_t>& chosen) {
     if (incumbent_.empty()) return false;
-    made_by_.assign(model_.families[family].vertex_count, kNone);
-    for (const std::uint32_t id : model_.conversions[family]) {
+    made_by_.assign(model_.orbits[orbit].vertex_count, kNone);
+    for (const std::uint32_t id : model_.conversions[orbit]) {
       const std::uint32_t eclass = problem_.nodes[id].eclass;
       if (incumbent_[eclass] == id) made_by_[model_.vertex_of[eclass]] = id;
     }
@@ -356,10 +356,10 @@ class Solver {
 
   const Problem& problem_;
   Ids incumbent_;
-  const Families& model_;
+  const Orbits& model_;
   Budget& budget_;
   Steiner steiner_;
-  /// Each family's name in steiner_.
+  /// Each orbit's name in steiner_.
   std::vector<std::uint32_t> graphs_;
 
   Network network_;
@@ -373,7 +373,7 @@ class Solver {
   std::uint64_t paid_entries_ = 0, max_entries_ = 0;
   bool given_up_ = false;
 
-  // The family at hand.
+  // The orbit at hand.
   std::uint32_t graph_ = 0;
   std::vector<Term> givers_, readers_;
   std::uint64_t free_size_ = 0;
@@ -383,8 +383,8 @@ class Solver {
 
 }  // namespace
 
-Solution solve_by_families(const Problem& problem, Ids incumbent, Budget& budget) {
-  const std::optional<Families> model = Families::of(problem, incumbent);
+Solution solve_by_orbits(const Problem& problem, Ids incumbent, Budget& budget) {
+  const std::optional<Orbits> model = Orbits::of(problem, incumbent);
   return model ? Solver(problem, incumbent, *model, budget).run() : Solution{};
 }
 

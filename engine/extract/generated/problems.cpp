@@ -1,8 +1,8 @@
-#include "tests/engine/extract/problems.hpp"
+#include "engine/extract/generated/problems.hpp"
 
 #include <algorithm>
 
-namespace untwist::extract::testing {
+namespace untwist::extract::generated {
 
 Problem residual_chain(std::uint32_t ops, std::uint32_t forms) {
   Pipeline pipeline(forms);
@@ -84,11 +84,11 @@ void add_conversions(Problem& problem, Dice& dice, std::uint32_t first, std::uin
 
 }  // namespace
 
-Problem random_families(Dice& dice, std::uint32_t ops, std::uint32_t max_forms) {
+Problem random_orbits(Dice& dice, std::uint32_t ops, std::uint32_t max_forms) {
   Problem problem;
   std::vector<std::uint32_t> starts{0};
-  const auto any_form = [&](std::uint32_t family) {
-    return starts[family] + dice.below(starts[family + 1] - starts[family]);
+  const auto any_form = [&](std::uint32_t orbit) {
+    return starts[orbit] + dice.below(starts[orbit + 1] - starts[orbit]);
   };
   for (std::uint32_t op = 0; op < ops; ++op) {
     // Now and then an op is a second way to an earlier value, which can close a cycle.
@@ -113,4 +113,4 @@ Problem random_families(Dice& dice, std::uint32_t ops, std::uint32_t max_forms) 
   return problem;
 }
 
-}  // namespace untwist::extract::testing
+}  // namespace untwist::extract::generated

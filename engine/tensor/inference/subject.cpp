@@ -1,4 +1,4 @@
-#include "engine/tensor/inference/site.hpp"
+#include "engine/tensor/inference/subject.hpp"
 
 #include <fmt/core.h>
 
@@ -8,17 +8,17 @@
 
 namespace untwist::inference {
 
-Value& Site::operand(std::size_t k) const {
+GraphValue& Subject::operand(std::size_t k) const {
   if (!has(k)) throw InputError(fmt::format("operand {} is missing", k));
   return graph.values[node.inputs[k]];
 }
 
-const Shape* Site::shape(std::size_t k) const {
+const Shape* Subject::shape(std::size_t k) const {
   const auto& known = operand(k).type.shape;
   return known ? &*known : nullptr;
 }
 
-const Shape& Site::shape(std::size_t k, std::size_t rank) const {
+const Shape& Subject::shape(std::size_t k, std::size_t rank) const {
   auto& known = operand(k).type.shape;
   if (!known) {
     Shape made(rank, kUnknown);
@@ -31,18 +31,18 @@ const Shape& Site::shape(std::size_t k, std::size_t rank) const {
   return *known;
 }
 
-const Elements* Site::elements(std::size_t k) const {
+const Elements* Subject::elements(std::size_t k) const {
   return has(k) && operand(k).elements ? &*operand(k).elements : nullptr;
 }
 
-std::optional<Ints> Site::ints(std::size_t k) const {
+std::optional<Ints> Subject::ints(std::size_t k) const {
   const Elements* known = elements(k);
   return known == nullptr ? std::nullopt : static_ints(*known);
 }
 
-TensorPtr Site::data(std::size_t k) const {
+TensorPtr Subject::data(std::size_t k) const {
   if (!length(k)) return nullptr;
-  const Value& value = operand(k);
+  const GraphValue& value = operand(k);
   if (value.constant) return is_real(value.type.dtype) ? value.constant : nullptr;
   if (floats[node.inputs[k]]) return floats[node.inputs[k]];
   const auto numbers = ints(k);
@@ -50,11 +50,11 @@ TensorPtr Site::data(std::size_t k) const {
   return make_integers(value.type.dtype, *static_ints(*value.type.shape), *numbers);
 }
 
-std::optional<std::size_t> Site::length(std::size_t k) const {
+std::optional<std::size_t> Subject::length(std::size_t k) const {
   return has(k) ? small_count(operand(k).type.shape) : std::nullopt;
 }
 
-std::optional<Shape> Site::as_shape(std::size_t k) const {
+std::optional<Shape> Subject::as_shape(std::size_t k) const {
   const auto rank = length(k);
   if (!rank) return {};
   Shape result(*rank, kUnknown);
@@ -64,7 +64,7 @@ std::optional<Shape> Site::as_shape(std::size_t k) const {
   return result;
 }
 
-std::optional<Ints> Site::axes() const {
+std::optional<Ints> Subject::axes() const {
   auto found = working_axes(graph, node, row);
   if (found || shape(0) == nullptr) return found;
   for (const Dim& axis : read_parameter(graph, node, row.axes).value_or(Elements{})) {
@@ -73,15 +73,15 @@ std::optional<Ints> Site::axes() const {
   return {};
 }
 
-void Site::set(std::size_t k, Shape shape) const {
+void Subject::set(std::size_t k, Shape shape) const {
   if (k < results.size()) results[k].shape = std::move(shape);
 }
 
-void Site::set(std::size_t k, DType dtype) const {
+void Subject::set(std::size_t k, DType dtype) const {
   if (k < results.size()) results[k].dtype = dtype;
 }
 
-void Site::copy_shape(std::size_t k, std::size_t from) const {
+void Subject::copy_shape(std::size_t k, std::size_t from) const {
   if (k < results.size()) results[k].shape = operand(from).type.shape;
 }
 
@@ -101,11 +101,6 @@ std::optional<std::size_t> small_count(const std::optional<Shape>& shape) {
     if (count > kMaxElements) return {};
   }
   return count;
-}
-
-Shape permuted(const Shape& shape, const Perm& perm) {
-  require(shape.size() == perm.size() && is_permutation(perm), "a layout does not fit its tensor");
-  return untwist::permuted(shape, perm);
 }
 
 }  // namespace untwist::inference
