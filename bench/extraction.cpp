@@ -11,7 +11,7 @@
 #include <ctime>
 #include <filesystem>
 
-#include "engine/extract/generated/problems.hpp"
+#include "bench/generated/problems.hpp"
 #include "engine/formats/model_file.hpp"
 #include "engine/support/error.hpp"
 #include "library/optimizer/graph_optimizer.hpp"

@@ -83,13 +83,16 @@ def compare(bench: Bench, program: Path, model: Path) -> tuple[Row, Row]:
     left_by_slim = transposes_in(output)
     shutil.rmtree(folder)
 
-    first, last = (report_of(program, model, name, bench.scratch) for name in ("onnx", "nhwc"))
+    first, fewest, last = (
+        report_of(program, model, name, bench.scratch) for name in ("onnx", "onnx-fewest", "nhwc")
+    )
     counts: Row = {
         "model": model.stem,
         "input": transposes_in(model),
         "ONNX Runtime": left_by_runtime,
         "onnxslim": left_by_slim,
         "untwist": first["after"]["transposes"],
+        "onnx-fewest": fewest["after"]["transposes"],
         "MiB before": first["before"]["bytes"] / 2**20,
         "MiB after": first["after"]["bytes"] / 2**20,
         "nhwc before": last["before"]["transposes"],

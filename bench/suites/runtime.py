@@ -1,6 +1,8 @@
-"""How fast ONNX Runtime runs each optimised model, beside its original. Needs --models."""
+"""How fast ONNX Runtime and OpenVINO run each result, beside its original. Needs --models."""
 
+import sys
 import time
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -8,7 +10,7 @@ import numpy as np
 import onnx
 import onnxruntime
 
-from harness.bench import Bench
+from harness.bench import Bench, Failed
 from harness.process import measure
 from harness.results import Row, Table, Target
 
@@ -17,14 +19,40 @@ BATCH, LENGTH = 1, 64
 ROUNDS = 3
 
 
-def open_session(model: Path) -> Any:
+Inputs = dict[str, Any]
+# Loads a model on one thread, and gives a function that runs it once.
+Runtime = Callable[[Path, Inputs], Callable[[], object]]
+
+
+def in_onnxruntime(model: Path, inputs: Inputs) -> Callable[[], object]:
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = 1
     options.log_severity_level = 3
-    return onnxruntime.InferenceSession(model, options, providers=["CPUExecutionProvider"])
+    session = onnxruntime.InferenceSession(model, options, providers=["CPUExecutionProvider"])
+    return lambda: session.run(None, inputs)
 
 
-def make_inputs(model: Path) -> dict[str, Any]:
+def in_openvino(model: Path, inputs: Inputs) -> Callable[[], object]:
+    # Without this package, OpenVINO sends no usage data.
+    sys.modules["openvino_telemetry"] = None  # type: ignore[assignment]
+    import openvino
+
+    core = openvino.Core()
+    network = core.read_model(model)
+    network.reshape({name: list(data.shape) for name, data in inputs.items()})
+    settings = {
+        "INFERENCE_PRECISION_HINT": "f32",
+        "INFERENCE_NUM_THREADS": 1,
+        "ENABLE_CPU_PINNING": False,
+    }
+    compiled = core.compile_model(network, "CPU", settings)
+    return lambda: compiled(inputs)
+
+
+RUNTIMES: dict[str, Runtime] = {"ONNX Runtime": in_onnxruntime, "OpenVINO": in_openvino}
+
+
+def make_inputs(model: Path) -> Inputs:
     graph = onnx.load(model, load_external_data=False).graph
     defaults = {tensor.name for tensor in graph.initializer}
     random = np.random.default_rng(0)
@@ -40,39 +68,49 @@ def make_inputs(model: Path) -> dict[str, Any]:
     return inputs
 
 
-def time_in_turn(models: list[Path], inputs: dict[str, Any], seconds: float) -> Any:
+def time_in_turn(runs: list[Callable[[], object]], seconds: float) -> Any:
     """A row of CPU times for each turn. A change in the machine's load reaches all of a row."""
-    sessions = [open_session(model) for model in models]
     turns: list[list[float]] = []
     while len(turns) < 5 or sum(turn[0] for turn in turns) < seconds:
         turns.append([])
-        for session in sessions:
-            start = time.thread_time()
-            session.run(None, inputs)
-            turns[-1].append(time.thread_time() - start)
+        for once in runs:
+            start = time.process_time()
+            once()
+            turns[-1].append(time.process_time() - start)
     return np.array(turns[1:])
+
+
+def ratio(runtime: Runtime, original: Path, optimised: Path, rounds: int) -> float | None:
+    """None if the runtime does not take the original."""
+    inputs = make_inputs(original)
+    times = []
+    for _ in range(rounds):
+        try:
+            first = runtime(original, inputs)
+            first()
+        except Exception:
+            return None
+        try:
+            times.append(time_in_turn([first, runtime(optimised, inputs)], 0.3))
+        except Exception as error:
+            raise Failed(f"{original.name} runs, but its result does not: {error}") from error
+    before, after = np.vstack(times).T
+    return float(np.median(after / before))
 
 
 def run(bench: Bench) -> list[Table]:
     rows: list[Row] = []
     output = bench.scratch / "optimised.onnx"
+    rounds = 1 if bench.quick else ROUNDS
     for model in bench.models():
         if not bench.wants(model.stem):
             continue
         measure(bench.program(), "optimize", model, "-o", output)
-        inputs = make_inputs(model)
-        rounds = range(1 if bench.quick else ROUNDS)
-        before, after = np.vstack([time_in_turn([model, output], inputs, 0.3) for _ in rounds]).T
-        rows.append(
-            {
-                "model": model.stem,
-                "original ms": 1000 * float(np.median(before)),
-                "optimised ÷ original": float(np.median(after / before)),
-            }
-        )
+        ratios = {name: ratio(each, model, output, rounds) for name, each in RUNTIMES.items()}
+        rows.append({"model": model.stem, **ratios})
     method = (
-        f"ONNX Runtime {onnxruntime.__version__} on one thread, with all its own optimisations. "
-        f"The two models run in turn, in {ROUNDS} pairs of sessions; the figure is the median "
-        "ratio of their CPU times."
+        "The result's time over the original's, on one thread, with all of each runtime's own "
+        f"optimisations. The two models run in turn, in {rounds} pairs of sessions; the figure is "
+        "the median ratio of their CPU times. It is blank where the original does not run."
     )
-    return [Table("Run time", method, rows, {"optimised ÷ original": Target(1.05, at_most=True)})]
+    return [Table("Run time", method, rows, dict.fromkeys(RUNTIMES, Target(1.05, at_most=True)))]

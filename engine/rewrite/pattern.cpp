@@ -42,7 +42,7 @@ std::vector<Match> search(const EGraph& graph, const Query& query, std::size_t l
   matcher.aim(graph, index, program, rows);
   std::size_t count = limit;
   try {
-    const Plan& from_root = program.plans[0];
+    const JoinOrder& from_root = program.plans[0];
     matcher.search(from_root, index.changed(from_root[0].atom.selector), false);
     count = std::min(limit, rows.size() / width);
   } catch (const Enough&) {

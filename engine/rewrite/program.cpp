@@ -18,7 +18,7 @@ struct Occurrence {
 };
 
 /// An atom, with what planning needs to know of it.
-struct PlacedAtom {
+struct LocatedAtom {
   Atom atom;
   std::uint32_t parent = kNone;
   /// Which fixed child of its parent it is.
@@ -40,21 +40,21 @@ class Compiler {
 
   Program compile(bool sees_ids) {
     add_site(query_.pattern, kNone, 0);
-    for (PlacedAtom& placed : placed_) placed.atom.relevant = relevant_changes(placed, sees_ids);
-    program_.row.push_back(placed_[0].atom.base + frame::kOwner);
+    for (LocatedAtom& located : atoms_) located.atom.relevant = relevant_changes(located, sees_ids);
+    program_.row.push_back(atoms_[0].atom.base + frame::kOwner);
     for (const std::vector<Register>& words : words_) {
       program_.row.insert(program_.row.end(), words.begin(), words.end());
     }
     program_.traced_row = program_.row;
-    for (std::uint32_t start = 0; start < placed_.size(); ++start) {
-      program_.traced_row.push_back(placed_[start].atom.base + frame::kNode);
-      program_.selectors |= has_member(placed_[start].atom.selector);
+    for (std::uint32_t start = 0; start < atoms_.size(); ++start) {
+      program_.traced_row.push_back(atoms_[start].atom.base + frame::kNode);
+      program_.selectors |= has_member(atoms_[start].atom.selector);
       program_.plans.push_back(plan_from(start));
     }
-    if (std::ranges::all_of(placed_,
-                            [](const PlacedAtom& placed) { return placed.atom.is_plain; })) {
-      for (const PlacedAtom& placed : std::span(placed_).subspan(1))
-        program_.plans_from_root.push_back(plan_from_root(placed.atom));
+    if (std::ranges::all_of(atoms_,
+                            [](const LocatedAtom& located) { return located.atom.is_plain; })) {
+      for (const LocatedAtom& located : std::span(atoms_).subspan(1))
+        program_.plans_from_root.push_back(plan_from_root(located.atom));
     }
     return std::move(program_);
   }
@@ -84,19 +84,19 @@ class Compiler {
 
   /// Returns the group of the atom's class.
   std::uint32_t add_site(const Pattern& pattern, std::uint32_t parent, std::uint32_t position) {
-    const auto self = static_cast<std::uint32_t>(placed_.size());
-    placed_.emplace_back();
-    PlacedAtom placed{make_atom(pattern), parent, position};
-    const Register base = placed.atom.base;
+    const auto self = static_cast<std::uint32_t>(atoms_.size());
+    atoms_.emplace_back();
+    LocatedAtom located{make_atom(pattern), parent, position};
+    const Register base = located.atom.base;
     const auto occurs = [&](std::uint32_t group, Register place) {
-      placed.occurrences.push_back({group, base + place});
+      located.occurrences.push_back({group, base + place});
       if (group < words_.size() && words_[group].empty()) words_[group] = {base + place};
       return group;
     };
-    placed.class_group =
+    located.class_group =
         occurs(pattern.variable == kNoVariable ? group_count_++ : pattern.variable, frame::kOwner);
     if (pattern.attribute_variable != kNoVariable) {
-      placed.attr_group = occurs(pattern.attribute_variable, frame::kAttr);
+      located.attr_group = occurs(pattern.attribute_variable, frame::kAttr);
     }
     if (const VariableId head = pattern.node_variable; head != kNoVariable) {
       if (words_[head].empty()) words_[head] = {base + frame::kNode};
@@ -110,44 +110,44 @@ class Compiler {
         run += 2;
         continue;
       }
-      const auto k = static_cast<std::uint32_t>(placed.child_groups.size());
+      const auto k = static_cast<std::uint32_t>(located.child_groups.size());
       const bool is_node = child.form == Pattern::Form::Node;
-      placed.child_groups.push_back(
+      located.child_groups.push_back(
           occurs(is_node ? add_site(child, self, k) : child.variable, frame::child(k)));
     }
-    placed_[self] = std::move(placed);
-    return placed_[self].class_group;
+    atoms_[self] = std::move(located);
+    return atoms_[self].class_group;
   }
 
   bool is_joined(std::uint32_t group) const {
     std::size_t count = 0;
-    for (const PlacedAtom& placed : placed_) {
-      count += std::ranges::count(placed.occurrences, group, &Occurrence::group);
+    for (const LocatedAtom& located : atoms_) {
+      count += std::ranges::count(located.occurrences, group, &Occurrence::group);
     }
     return count > 1;
   }
 
   // A class that the pattern compares with no other can be renamed without making a new match.
-  egraph::ChangeMask relevant_changes(const PlacedAtom& placed, bool sees_ids) const {
+  egraph::ChangeMask relevant_changes(const LocatedAtom& located, bool sees_ids) const {
     egraph::ChangeMask mask = egraph::kCreated | egraph::kFactsChanged;
-    if (sees_ids || placed.class_group < words_.size() || is_joined(placed.class_group)) {
+    if (sees_ids || located.class_group < words_.size() || is_joined(located.class_group)) {
       mask |= egraph::kMoved;
     }
     for (std::uint32_t k = 0; k < 2; ++k) {
-      if (sees_ids || placed.atom.run_count > 0 ||
-          (k < placed.child_groups.size() && is_joined(placed.child_groups[k]))) {
+      if (sees_ids || located.atom.run_count > 0 ||
+          (k < located.child_groups.size() && is_joined(located.child_groups[k]))) {
         mask |= egraph::kFirstChildChanged << k;
       }
     }
     return mask;
   }
 
-  std::optional<Join> as_lookup(const PlacedAtom& placed) const {
-    if (!placed.atom.is_plain) return std::nullopt;
-    Join step{.atom = placed.atom, .access = Access::Lookup};
-    if (placed.attr_group != kNone) step.key[0] = bound_[placed.attr_group];
-    for (std::size_t k = 0; k < placed.child_groups.size(); ++k) {
-      step.key[1 + k] = bound_[placed.child_groups[k]];
+  std::optional<Join> as_lookup(const LocatedAtom& located) const {
+    if (!located.atom.is_plain) return std::nullopt;
+    Join step{.atom = located.atom, .access = Access::Lookup};
+    if (located.attr_group != kNone) step.key[0] = bound_[located.attr_group];
+    for (std::size_t k = 0; k < located.child_groups.size(); ++k) {
+      step.key[1 + k] = bound_[located.child_groups[k]];
     }
     if (std::ranges::count(step.key, kNone) > 0) return std::nullopt;
     return step;
@@ -155,57 +155,57 @@ class Compiler {
 
   /// The way to reach an atom from those that are placed, if it is next to one.
   std::optional<Join> reach(std::uint32_t target, const std::vector<bool>& placed) const {
-    const PlacedAtom& placed = placed_[target];
+    const LocatedAtom& located = atoms_[target];
     std::optional<Join> step;
-    for (std::uint32_t other = 0; other < placed_.size(); ++other) {
+    for (std::uint32_t other = 0; other < atoms_.size(); ++other) {
       if (!placed[other]) continue;
-      if (placed.parent == other) {
-        step = Join{placed.atom, Access::Members, bound_[placed.class_group]};
-      } else if (placed_[other].parent == target) {
-        step = Join{placed.atom, Access::Uses, bound_[placed_[other].class_group],
-                    placed_[other].position};
+      if (located.parent == other) {
+        step = Join{located.atom, Access::Members, bound_[located.class_group]};
+      } else if (atoms_[other].parent == target) {
+        step = Join{located.atom, Access::Uses, bound_[atoms_[other].class_group],
+                    atoms_[other].position};
       }
     }
     if (!step) return std::nullopt;
-    const std::optional<Join> lookup = as_lookup(placed);
+    const std::optional<Join> lookup = as_lookup(located);
     return lookup ? lookup : step;
   }
 
   /// Higher for a step that is likely to leave fewer partial matches.
-  std::size_t promise(const Join& step, const PlacedAtom& placed) const {
+  std::size_t promise(const Join& step, const LocatedAtom& located) const {
     if (step.access == Access::Lookup) return kNone;
     const std::size_t known = std::ranges::count_if(
-        placed.occurrences, [&](Occurrence o) { return bound_[o.group] != kNone; });
+        located.occurrences, [&](Occurrence o) { return bound_[o.group] != kNone; });
     return 2 * known + (step.access == Access::Members ? 1 : 0);
   }
 
-  void bind(Join& step, const PlacedAtom& placed) {
-    for (const auto [group, place] : placed.occurrences) {
+  void bind(Join& step, const LocatedAtom& located) {
+    for (const auto [group, place] : located.occurrences) {
       if (bound_[group] == kNone) {
         bound_[group] = place;
         continue;
       }
-      const Register offset = place - placed.atom.base;
+      const Register offset = place - located.atom.base;
       const bool holds_already =
           (step.access == Access::Members && offset == frame::kOwner) ||
           (step.access == Access::Uses && offset == frame::child(step.child)) ||
           (step.access == Access::Lookup && offset != frame::kOwner);
       if (!holds_already) step.equalities.push_back({place, bound_[group]});
     }
-    if (step.access == Access::Members) index_.need_members(placed.atom.selector);
-    if (step.access == Access::Uses) index_.need_uses(placed.atom.selector);
+    if (step.access == Access::Members) index_.need_members(located.atom.selector);
+    if (step.access == Access::Uses) index_.need_uses(located.atom.selector);
   }
 
   /// Asks, as soon as an atom is bound, whether its neighbours can be.
   void look_ahead(Join& step, std::uint32_t self, const std::vector<bool>& placed) const {
-    const PlacedAtom& placed = placed_[self];
-    for (std::uint32_t other = 0; other < placed_.size(); ++other) {
+    const LocatedAtom& located = atoms_[self];
+    for (std::uint32_t other = 0; other < atoms_.size(); ++other) {
       if (placed[other]) continue;
-      const Atom& atom = placed_[other].atom;
-      if (placed_[other].parent == self && placed_[other].position < 2) {
-        step.needs.of[1 + placed_[other].position] = has_member(atom.selector);
-      } else if (placed.parent == other) {
-        step.needs.of[0] = has_use(atom.selector, placed.position);
+      const Atom& atom = atoms_[other].atom;
+      if (atoms_[other].parent == self && atoms_[other].position < 2) {
+        step.needs.of[1 + atoms_[other].position] = has_member(atom.selector);
+      } else if (located.parent == other) {
+        step.needs.of[0] = has_use(atom.selector, located.position);
         if (atom.run_count > 0) step.needs.of[0] |= has_use(atom.selector, 1);
       }
     }
@@ -213,18 +213,18 @@ class Compiler {
 
   JoinOrder plan_from(std::uint32_t start) {
     bound_.assign(group_count_, kNone);
-    std::vector<bool> placed(placed_.size());
+    std::vector<bool> placed(atoms_.size());
     JoinOrder plan;
-    std::optional<Join> best = Join{placed_[start].atom};
+    std::optional<Join> best = Join{atoms_[start].atom};
     for (std::uint32_t next = start; best;) {
       if (next < start) best->excluded = best->atom.relevant;
-      bind(*best, placed_[next]);
+      bind(*best, atoms_[next]);
       look_ahead(*best, next, placed);
       plan.push_back(*std::exchange(best, std::nullopt));
       placed[next] = true;
-      for (std::uint32_t other = 0; other < placed_.size(); ++other) {
+      for (std::uint32_t other = 0; other < atoms_.size(); ++other) {
         std::optional<Join> step = placed[other] ? std::nullopt : reach(other, placed);
-        if (step && (!best || promise(*step, placed_[other]) > promise(*best, placed_[next]))) {
+        if (step && (!best || promise(*step, atoms_[other]) > promise(*best, atoms_[next]))) {
           best = std::move(step);
           next = other;
         }
@@ -246,7 +246,7 @@ class Compiler {
   const Query& query_;
   MatchIndex& index_;
   Program program_;
-  std::vector<PlacedAtom> placed_;
+  std::vector<LocatedAtom> atoms_;
   /// For each variable, the registers that go into a row.
   std::vector<std::vector<Register>> words_;
   std::uint32_t group_count_;

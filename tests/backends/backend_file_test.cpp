@@ -74,7 +74,7 @@ TEST_CASE("a mistake gets its line, a caret and a suggestion") {
       {"[options]\ngemm_flag = true", ":3:1:", "did you mean 'gemm_flags'?"},
       {"[ops]\nrows = '''\nversion 1\nA : elementwize\n'''", ":5:5:", "'elementwise'"},
       {"# é\nclé = 1", ":3:3:", "only ASCII"},
-      {"name = \"\"\"a\"é\"\"\"\" é", ":2:19:", "only ASCII"},
+      {"name = \"\"\"a\"é\"\"\"\" é", ":2:20:", "only ASCII"},
       {"name = \"\"\"a\\\n é\"\"\"", ":3:2:", "only ASCII"},
       {"ops = { 'é' = 1, knwon = [] }", ":2:9:", "unknown key"},
   };

@@ -1,6 +1,6 @@
 #include <doctest/doctest.h>
 
-#include "engine/extract/generated/problems.hpp"
+#include "bench/generated/problems.hpp"
 #include "engine/formats/egraph_json.hpp"
 #include "engine/support/error.hpp"
 

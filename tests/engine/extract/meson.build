@@ -2,7 +2,7 @@
 extract_testing = static_library(
   'extract_testing',
   'oracle.cpp',
-  '../../../engine/extract/generated/problems.cpp',
+  '../../../bench/generated/problems.cpp',
   dependencies: extract_dep,
 )
 test(

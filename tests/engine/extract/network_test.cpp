@@ -2,7 +2,7 @@
 
 #include <doctest/doctest.h>
 
-#include "engine/extract/generated/problems.hpp"
+#include "bench/generated/problems.hpp"
 
 namespace untwist::extract::generated {
 namespace {

@@ -1,6 +1,6 @@
 #include <doctest/doctest.h>
 
-#include "engine/extract/generated/problems.hpp"
+#include "bench/generated/problems.hpp"
 #include "engine/extract/orbit_solver.hpp"
 #include "engine/extract/orbits.hpp"
 #include "engine/extract/search.hpp"

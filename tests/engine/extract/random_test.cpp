@@ -1,7 +1,7 @@
 #include <doctest/doctest.h>
 
+#include "bench/generated/problems.hpp"
 #include "engine/extract/cost.hpp"
-#include "engine/extract/generated/problems.hpp"
 #include "engine/extract/search.hpp"
 #include "tests/engine/extract/oracle.hpp"
 

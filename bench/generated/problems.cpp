@@ -1,4 +1,4 @@
-#include "engine/extract/generated/problems.hpp"
+#include "bench/generated/problems.hpp"
 
 #include <algorithm>
 
