@@ -59,21 +59,22 @@ def facts(schema: OpSchema) -> str:
         mark = MARKS.get(parameter.option, "")
         if not parameter.is_homogeneous:
             return "_" + mark
-        types = element_types(allowed.get(parameter.type_str, [parameter.type_str]))
+        types = element_types(list(allowed.get(parameter.type_str, [parameter.type_str])))
         name = chr(ord("A") + len(variables))
         return variables.setdefault(parameter.type_str, (name, types))[0] + mark
 
     words = [f"({' '.join(map(spell, side))})" for side in (schema.inputs, schema.outputs)]
     words += [f"{name}={types}" for name, types in variables.values()]
     for name, attribute in sorted(schema.attributes.items()):
-        words.append(f"{name}:{attribute.type.name.lower()}{'!' * attribute.required}")
+        kind = str(attribute.type).rpartition(".")[2]
+        words.append(f"{name}:{kind.lower()}{'!' * attribute.required}")
     return " " + " ".join(words)
 
 
 def main() -> None:
     newest = onnx.defs.onnx_opset_version()
     names = {each.name for each in onnx.defs.get_all_schemas_with_history() if not each.domain}
-    ops = defaultdict(list)
+    ops: dict[str | None, list[str]] = defaultdict(list)
     for name in sorted(names):
         last = None
         for opset in range(FIRST_OPSET, newest + 1):

@@ -124,7 +124,7 @@ double search(Job& job, Model& model, Graph& graph, const std::vector<Opset>& op
     const bool again = !optimizer.planner().caps_reached().empty() && round < kRounds &&
                        job.options.infer_types && job.seconds() < job.options.limits.seconds &&
                        measure(best) < kWorthAnother * measure(graph);
-    std::ranges::copy_if(graph.values, std::back_inserter(best.values), &Value::is_kept);
+    std::ranges::copy_if(graph.values, std::back_inserter(best.values), &GraphValue::is_kept);
     graph = std::move(best);
     if (&graph == &model.graph) job.is_kept = optimizer.is_kept();
     if (!again) return optimizer.lower_bound();
@@ -179,14 +179,6 @@ Backend Backend::parse(const Source& source) { return Backend(BackendSpec::parse
 Report optimize(Model& model, const BackendSpec& backend, const Options& options) {
   return optimize(model, backend, options, {});
 }
-
-Backend::Backend(BackendSpec spec) : spec_(std::make_shared<const BackendSpec>(std::move(spec))) {}
-
-Backend Backend::load(const std::string& name_or_path) {
-  return Backend(BackendSpec::load(name_or_path));
-}
-
-Backend Backend::parse(const Source& source) { return Backend(BackendSpec::parse(source)); }
 
 Report optimize(Model& model, const BackendSpec& target, const Options& options,
                 const Watcher& watcher) {

@@ -6,6 +6,7 @@
 #include <optional>
 #include <set>
 #include <tuple>
+#include <utility>
 
 #include "engine/support/error.hpp"
 #include "engine/tensor/graphs.hpp"
