@@ -255,7 +255,7 @@ def test_an_endless_rule_row_or_backend_file(untwist, tmp_path, option):
     ("text", "place", "cause"),
     [
         ("[.a]", "1:2", "expected bare key"),
-        ("clé = 1", "1:3", "expected '='"),
+        ("clé = 1", "1:3", "only ASCII"),
         ("a." * 1_000_000 + "b = 1", "1:20002", "limit of 10000 dots"),
         ("a = " + "[" * 1_000_000, "1:261", "nested"),
     ],

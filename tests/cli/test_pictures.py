@@ -145,7 +145,7 @@ def test_the_egraph_by_iteration_and_the_profile(show, tmp_path):
     page.click("[data-tab=egraph]")
     assert page.evaluate(f"{members}.length") == 7
     page.locator("#iteration").press("ArrowRight")
-    expect(page.locator("#fired")).to_contain_text("elementwise-down")
+    expect(page.locator("#fired")).to_contain_text("fold-end")
     assert page.evaluate(f"{members}.some((each) => each.isNew)")
     page.locator("#iteration").press("End")
     assert page.evaluate(f"{members}.length") == report["egraph"]["nodes"]

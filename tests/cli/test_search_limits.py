@@ -75,3 +75,5 @@ def test_rules_that_never_saturate(stopped, tmp_path, limit, words):
     (tmp_path / "endless.rules").write_text(ENDLESS)
     report = stopped(tangle(), limit, "--rules", "endless.rules", "--step-limit", 100_000, *words)
     assert report["fastest_growing_rule"] == "regroup"
+    if limit == "memory":
+        assert any("too many matches" in each for each in report["on_trust"])

@@ -173,10 +173,11 @@ class ExcerptWriter {
 
 }  // namespace
 
-std::vector<Excerpt> find_excerpts(const egraph::EGraph& graph, const rewrite::Query& query) {
+std::vector<Excerpt> find_excerpts(const egraph::EGraph& graph, const rewrite::Query& query,
+                                   std::size_t limit) {
   const NodeNamer namer(query);
   std::vector<Excerpt> excerpts;
-  for (const rewrite::Match& match : search(graph, namer.query())) {
+  for (const rewrite::Match& match : search(graph, namer.query(), limit)) {
     Excerpt& nodes = excerpts.emplace_back();
     for (const VariableId variable : namer.nodes())
       nodes.push_back(match.values[variable].as_node());

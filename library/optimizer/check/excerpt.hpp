@@ -10,8 +10,9 @@ namespace untwist::check {
 /// Some e-nodes, each after those of them that it reads. The last is the root.
 using Excerpt = std::vector<egraph::NodeId>;
 
-/// One for each match of the query's pattern.
-std::vector<Excerpt> find_excerpts(const egraph::EGraph& graph, const rewrite::Query& query);
+/// One for each match of the query's pattern, up to `limit`.
+std::vector<Excerpt> find_excerpts(const egraph::EGraph& graph, const rewrite::Query& query,
+                                   std::size_t limit);
 
 /// Each symbolic size becomes a small multiple of `unit`. Throws InputError if no model can be
 /// made, or if running it would take the interpreter too long.

@@ -45,9 +45,12 @@ class OwnRulesCheck {
       const bool is_own = !is_standard(rules[k]);
       if (optimizer.runner().profile()[k].merges == 0 || !(is_own || has_own_ops)) continue;
       const std::string name = fmt::format("{}: rule '{}'", rules[k].place, rules[k].name);
-      for (const Excerpt& excerpt : find_excerpts(tensors.graph(), rules[k].left)) {
+      const auto excerpts = find_excerpts(tensors.graph(), rules[k].left, kMostMatches);
+      for (const Excerpt& excerpt : excerpts) {
         const std::string subject = is_own ? name : own_row(tensors, excerpt);
-        if (!subject.empty() && is_unseen(tensors, excerpt, k)) check(tensors, excerpt, k, subject);
+        if (subject.empty() || !is_unseen(tensors, excerpt, k)) continue;
+        check(tensors, excerpt, k, subject);
+        if (excerpts.size() == kMostMatches) trust(subject, "it has too many matches to try all");
       }
       if (is_own && !confirmed_.contains(k)) trust(name, "it applies only within the whole model");
     }
@@ -55,6 +58,8 @@ class OwnRulesCheck {
 
  private:
   static constexpr std::size_t kRowAlone = ~std::size_t{0};
+  /// Of one rule. Rules that never saturate leave far more matches than e-nodes.
+  static constexpr std::size_t kMostMatches = 100'000;
   /// Past this many excerpts of a rule, those that differ only in their sizes count as seen.
   static constexpr std::size_t kEverySize = 64;
   /// An excerpt with no more elements than this is tried on every kind of data.
