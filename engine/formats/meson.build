@@ -43,7 +43,7 @@ egraph_json_dep = declare_dependency(
   link_with: static_library(
     'egraph_json',
     'egraph_json.cpp',
-    dependencies: [formats_dep, extract_dep, dependency('zlib', static: true), dependency('nlohmann_json')],
+    dependencies: [formats_dep, extract_dep, dependency('zlib'), dependency('nlohmann_json')],
   ),
   dependencies: [formats_dep, extract_dep],
 )

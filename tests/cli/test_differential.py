@@ -69,7 +69,10 @@ def compare(seed, folder, totals):
     assert done.returncode == 0, done.stderr
     report = json.loads(done.stdout)
     assert "sizes" not in report["stopped_by"]
-    assert report["after"]["transposes"] <= report["before"]["transposes"]
+    is_quantised = any("Quantize" in node.op_type for node in model.graph.node)
+    # Taking lowering's permutes out of quantised units may cost a transpose.
+    if backend != "nhwc" or not is_quantised:
+        assert report["after"]["transposes"] <= report["before"]["transposes"], "more transposes"
     totals.update(report["stopped_by"])
     totals.update(
         graphs=1, before=report["before"]["transposes"], after=report["after"]["transposes"]
@@ -77,7 +80,6 @@ def compare(seed, folder, totals):
     if report["before"] == report["after"] and backend != "nhwc":
         totals.update(unchanged=1)
         assert list(onnx.load(result).graph.node) == list(model.graph.node), "changed for no gain"
-    is_quantised = any("Quantize" in node.op_type for node in model.graph.node)
     # A sum in another order may round to the next step of a quantised tensor. The optimiser's
     # integer kernels do so often.
     for optimiser, tolerance in enumerate((0.06, 0.15) if is_quantised else (1e-4, 1e-4)):

@@ -114,6 +114,15 @@ def test_a_pair_with_another_scale_is_not_idle(optimised):
     assert optimised(parsed(18, text), normal(2, 3, 4)) == PAIR * 2
 
 
+def test_an_output_is_not_permuted_into_a_quantiser(optimised):
+    text = """(float[2,3,4,5] x) => (float[2,3,5] y, float[3,5,2] z)
+      <float s={0.01}, int8 zero={0}, int64[1] last={3}> {
+        t = Transpose<perm=[0,3,1,2]>(x)  sum = ReduceSum<keepdims=0>(t, last)
+        y = Transpose<perm=[0,2,1]>(sum)  q = QuantizeLinear(sum, s, zero)
+        d = DequantizeLinear(q, s, zero)  z = Transpose<perm=[2,1,0]>(d) }"""
+    assert optimised(parsed(13, text), normal(2, 3, 4, 5)).count("Transpose") < 3
+
+
 def test_signed_weights_get_a_zero_point_before_a_call(optimised, tmp_path):
     text = """(float[1,2,4,4] x) => (float[1,3,3,3] y) <float s={0.1}> {
         w = DequantizeLinear(q, s)  y = Conv(x, w) }"""

@@ -134,6 +134,14 @@ void Selection::add_units(bool tight) {
     return graph_.live(imported_.nodes[node - original_.nodes.data()]);
   };
   for (const Node* transpose : units.fused_transposes) fused_.insert(enode(transpose));
+  std::set<std::uint32_t> quantised;
+  for (const ValueId value : units.quantised) {
+    if (imported_.classes[value] != egraph::kNoClass)
+      quantised.insert(orbits_.of(imported_.classes[value]));
+  }
+  for (const ClassId root : imported_.roots) {
+    if (quantised.contains(orbits_.of(root))) unmoved_outputs_.insert(graph_.find(root));
+  }
   std::set<const Node*> direct_movements;
   for (const auto [reader, value] : units.edges) {
     if (imported_.classes[value] == egraph::kNoClass) continue;
@@ -182,6 +190,11 @@ void Selection::add_node(NodeId node) {
   const bool is_only_copy =
       (is_evaluated || graph_.op(node) == tensors_.ops().value) && is_stored_once(node);
   if (is_evaluated && is_only_copy && is_captured_[orbit]) return;
+  if (!unmoved_outputs_.empty() && orbits_.is_movement(node) && !is_identity(node) &&
+      imported_.source(node) == rules::Imported::kNone &&
+      unmoved_outputs_.contains(graph_.find(graph_.children(node)[0]))) {
+    return;
+  }
   const bool is_in_unit = orbits_.is_movement(node) && moved_directly_.contains(orbit);
   const auto cost =
       costs_.cost(node, {.is_fused = fused_.contains(node),

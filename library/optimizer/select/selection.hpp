@@ -84,6 +84,9 @@ class Selection {
   std::set<std::uint32_t> moved_directly_;
   std::set<rules::NodeId> fused_;
   std::set<ValueId> direct_outputs_;
+  /// The outputs that are also quantised, in some order. No new movement may read one: ONNX Runtime
+  /// would move the QuantizeLinear up past it, and round the output too.
+  std::set<rules::ClassId> unmoved_outputs_;
 
   std::vector<FreeOrder> free_orders_;
   std::vector<std::uint32_t> reads_;

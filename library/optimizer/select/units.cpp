@@ -21,6 +21,8 @@ class UnitFinder {
     for (const Node& node : graph_.nodes) {
       if (is(&node, kQuantise)) add_unit(node);
       if (!tight) continue;
+      if (is(&node, kQuantise) && node.input(0) != kNoValue)
+        units_.quantised.push_back(node.inputs[0]);
       if (is(&node, kDequantise) && is(producer(node.input(0)), kQuantise)) {
         units_.edges.push_back({&node, node.inputs[0]});
       }

@@ -19,6 +19,8 @@ struct Units {
   std::vector<Edge> edges;
   /// The Transposes that are themselves the op of a unit.
   std::vector<const Node*> fused_transposes;
+  /// With `tight`: all that QuantizeLinear reads.
+  std::vector<ValueId> quantised;
 };
 
 /// The units of a lowered graph. With `tight`, every edge into a DequantizeLinear from a
