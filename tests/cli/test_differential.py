@@ -8,6 +8,7 @@ import subprocess
 import sys
 import tempfile
 from collections import Counter
+from concurrent.futures.process import BrokenProcessPool, ProcessPoolExecutor
 from pathlib import Path
 
 import numpy as np
@@ -114,9 +115,27 @@ def test_onnx_runtime_agrees_on_random_graphs(first, tmp_path):
     assert totals["after"] < 0.7 * totals["before"]
 
 
+def compare_apart(first, count, folder):
+    """As compare_all, in another process: ONNX Runtime crashes on a few of the graphs."""
+    try:
+        with ProcessPoolExecutor(1) as pool:
+            return pool.submit(compare_all, first, count, folder).result()
+    except BrokenProcessPool:
+        if count == 1:
+            return Counter(), [f"seed {first}: ONNX Runtime crashed"]
+    half = count // 2
+    a, b = compare_apart(first, half, folder), compare_apart(first + half, count - half, folder)
+    return a[0] + b[0], a[1] + b[1]
+
+
 if __name__ == "__main__":
     ort.set_default_logger_severity(4)
+    first, count = map(int, sys.argv[1:])
+    totals, faults = Counter(), []
     with tempfile.TemporaryDirectory() as scratch:
-        totals, faults = compare_all(int(sys.argv[1]), int(sys.argv[2]), Path(scratch))
-    print(*faults, f"{len(faults)} wrong; {dict(totals)}", sep="\n")
+        for start in range(first, first + count, 200):
+            more, found = compare_apart(start, min(200, first + count - start), Path(scratch))
+            totals += more
+            faults += found
+    print(*faults, f"{len(faults)} to look at; {dict(totals)}", sep="\n")
     sys.exit(bool(faults))

@@ -123,14 +123,23 @@ def test_an_output_is_not_permuted_into_a_quantiser(optimised):
     assert optimised(parsed(13, text), normal(2, 3, 4, 5)).count("Transpose") < 3
 
 
+@pytest.mark.parametrize(("backend", "left"), [("onnx", 2), ("onnx-fewest", 1)])
+def test_two_transposes_stay_where_one_would_have_seven_axes(optimised, backend, left):
+    text = """(float[2,3,2,3,2,6] x) => (float[3,2,3,2,2,6] y) <int64[6] cut={6,3,2,2,2,3}> {
+        t = Transpose<perm=[1,0,3,2,4,5]>(x)  r = Reshape(t, cut)
+        y = Transpose<perm=[5,3,1,4,2,0]>(r) }"""
+    ops = optimised(parsed(18, text), normal(2, 3, 2, 3, 2, 6), backend=backend)
+    assert ops.count("Transpose") == left
+
+
 @pytest.mark.parametrize(("backend", "left"), [("onnx", 1), ("onnx-fewest", 0)])
 def test_a_channel_shuffle_stays_before_a_convolution(optimised, backend, left):
-    text = """(float[1,3,2,2] x) => (float[1,4,2,2] y)
+    text = """(float[1,6,2,2] x) => (float[1,4,2,2] y)
       <int64[5] halves={1,2,3,2,2}, int64[4] whole={1,6,2,2}> {
-        r = Relu(x)  both = Concat<axis=1>(x, r)  cut = Reshape(both, halves)
+        cut = Reshape(x, halves)
         t = Transpose<perm=[0,2,1,3,4]>(cut)  mixed = Reshape(t, whole)  y = Conv(mixed, w) }"""
     model = parsed(18, text, w=normal(4, 6, 1, 1))
-    assert optimised(model, normal(1, 3, 2, 2), backend=backend).count("Transpose") == left
+    assert optimised(model, normal(1, 6, 2, 2), backend=backend).count("Transpose") == left
 
 
 def test_signed_weights_get_a_zero_point_before_a_call(optimised, tmp_path):
