@@ -108,6 +108,8 @@ struct Node {
   /// In a result of optimize(), a node in another layout is named after a Kernel.
   Layout layout;
   Passthrough passthrough;
+  /// A number that the optimiser hands on to the node that takes this one's place. 0 for none.
+  std::uint32_t lineage = 0;
 
   const AttributeValue* find(std::string_view attribute) const;
   /// Null if the attribute is absent or of another kind.

@@ -121,6 +121,7 @@ std::vector<Boundary> prepare(Job& job, Model& model);
 struct Watcher {
   bool record_history = false;
   /// The model before the search and after it, with types, and with layouts in place of calls.
+  /// Each node of the first has a Node::lineage of its own.
   std::function<void(const Model&)> lowered, optimized;
   /// Of the main graph's e-graph: as for saturate(), and once extract() has chosen.
   std::function<bool(GraphOptimizer&)> iteration;

@@ -53,6 +53,13 @@ bool has_unknown_ranks(Model& model) {
   });
 }
 
+void number_nodes(Model& model) {
+  std::uint32_t count = 0;
+  for (const auto& scope : graphs::scopes(model)) {
+    for (Node& node : scope.graph->nodes) node.lineage = ++count;
+  }
+}
+
 void apply(Job& job, Model& model, const Boundary& boundary) {
   if (!boundary.perm || is_identity(*boundary.perm)) return;
   apply_boundary(model, boundary);
@@ -191,7 +198,10 @@ Report optimize(Model& model, const BackendSpec& target, const Options& options,
   job.check = check::own_rules_check(job, model);
   Report& report = job.report;
   const std::vector<Boundary> free = prepare(job, model);
-  if (watcher.lowered) watcher.lowered(model);
+  if (watcher.lowered) {
+    number_nodes(model);
+    watcher.lowered(model);
+  }
   if (!free.empty()) choose_boundaries(job, model, free);
   for_each_root(model, [&](Graph& graph, const std::vector<Opset>& opsets, std::int64_t runs) {
     const double bound =

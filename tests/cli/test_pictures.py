@@ -7,6 +7,7 @@ from xml.etree import ElementTree
 
 import onnx
 import pytest
+from conftest import ROOT
 from playwright.sync_api import expect, sync_playwright
 
 NASTY = '</script><b>"x'
@@ -22,6 +23,13 @@ y = Transpose(r, perm=[0,2,1])
 small = Transpose(x, perm=[2,1,0])
 large = Transpose(big, perm=[1,0])
 output y, small, large
+"""
+
+BRANCH = """
+x: f32[1,2,3,3]
+flag: bool[]
+c = Conv(x, f32[2,2,2,2] random)
+y = If(flag, then_branch={ a = Neg(c); output a }, else_branch={ b = Abs(c); output b })
 """
 
 # Whether anything in the middle of a pane has the colour of a transpose.
@@ -116,16 +124,130 @@ def test_transposes_are_sized_and_each_one_left_has_its_reason(show):
     expect(page.locator("#details")).to_contain_text("f32[300,20]")
 
 
-def test_a_click_selects_a_node_on_both_sides(show):
-    page = show(GRAPH)
-    x, y = page.evaluate("""() => {
-      const view = views.before, box = data.before.find((each) => each.label === "Relu");
+def click(page, side, condition):
+    """Click the centre of the first box that meets a condition on `box`."""
+    x, y = page.evaluate(f"""() => {{
+      const view = views.{side}, box = data.{side}.find((box) => {condition});
       return [view.width / 2 + (box.x - view.x) * view.zoom,
               view.height / 2 + (box.y - view.y) * view.zoom];
-    }""")
-    page.click("#before canvas", position={"x": x, "y": y})
+    }}""")
+    page.click(f"#{side} canvas", position={"x": x, "y": y})
+
+
+def chain(count):
+    """A long graph whose transposes all stay."""
+    lines = ["v0: f32[4,4]"]
+    for k in range(count):
+        lines.append(f"v{k + 1} = Einsum(Det(Expand(Transpose(v{k}), [4,4,4,4])), equation=\"ab->ab\")")
+    return "\n".join(lines)
+
+
+def test_a_click_selects_a_node_on_both_sides(show):
+    page = show(GRAPH)
+    click(page, "before", "box.label === 'Relu'")
     expect(page.locator("#details")).to_contain_text("f32[2,4,3]")
+    expect(page.locator("#details")).not_to_contain_text("counterpart")
     assert page.evaluate("views.after.selected.type") == "f32[2,3,4]"
+
+
+def test_counterparts_are_the_optimisers_own(show):
+    page = show(ROOT / "examples" / "keras_style.utg")
+    page.locator("#before").get_by_text("Fit").click()
+    click(page, "before", "box.label === 'Add' && box.reads.length === 2")
+    assert page.evaluate("[views.after.selected.label, views.after.selected.reads.length]") == ["Add", 2]
+    assert page.evaluate("data.before.every((box) => box.kind === 'transpose' || box.twin?.label === box.label)")
+
+    page = show("a: f32[3,2]\nb: f32[3,4]\ny = MatMul(Transpose(a), b)")
+    click(page, "before", "box.label === 'MatMul'")
+    assert page.evaluate("views.after.selected.label") == "Gemm"
+    click(page, "before", "box.label === 'Transpose'")
+    assert page.evaluate("views.after.selected") is None
+    expect(page.locator("#details")).to_contain_text("the optimiser removed it")
+
+
+@pytest.mark.parametrize("width", [360, 480, 790, 820])
+def test_a_narrow_window_hides_nothing(show, width):
+    page = show(GRAPH)
+    page.set_viewport_size({"width": width, "height": 700})
+    page.locator("#list button").first.click()
+
+    def box(selector):
+        return page.locator(selector).bounding_box()
+
+    for side in ["#before", "#after"]:
+        title, buttons = box(f"{side} h2"), box(f"{side} .zoom")
+        assert title["x"] + title["width"] <= buttons["x"] or title["y"] + title["height"] <= buttons["y"]
+        assert box(f"{side} canvas")["height"] > 150
+    assert (box("#after")["y"] > box("#before")["y"]) == (width <= 800)
+    assert box("#details")["width"] > 240
+    assert page.evaluate("document.documentElement.scrollWidth") <= width
+
+
+def test_the_list_follows_the_selection_and_keeps_it_in_sight(show):
+    page = show(chain(30))
+    entries = page.locator("#list button")
+    current = "listed.get(views.after.selected) === document.querySelector('#list [aria-current]')"
+    in_sight = """() => {
+      const [entry, list] = ["#list [aria-current]", "#list"].map((each) => $(each).getBoundingClientRect());
+      return entry.top >= list.top - 1 && entry.bottom <= list.bottom + 1;
+    }"""
+    entries.nth(7).click()
+    assert page.evaluate(in_sight)
+    for _ in range(3):
+        page.locator("#after").get_by_text("Next transpose").click()
+        assert page.evaluate(current)
+        assert page.evaluate(in_sight)
+    expect(entries.nth(7)).not_to_have_attribute("aria-current", "true")
+    click(page, "after", "box.row === views.after.selected.row + 1")
+    expect(page.locator("#list [aria-current]")).to_have_count(0)
+
+
+def test_a_disc_can_be_clicked_from_afar(show):
+    page = show(chain(150))
+    page.locator("#after").get_by_text("Fit").click()
+    for k in [20, 75, 140]:
+        disc = f"data.after.filter((each) => each.perm)[{k}]"
+        click(page, "after", f"box === {disc}")
+        assert page.evaluate(f"views.after.selected === {disc}")
+
+
+@pytest.mark.parametrize("text", ["[2 1 0]", "2,1,0", "suits output 'small'", "96 B"])
+def test_search_finds_what_the_page_shows(show, text):
+    page = show(GRAPH)
+    page.fill("#search", text)
+    assert page.evaluate("[...views.after.found].some((box) => box.tensor === 'small' && box.perm)")
+    assert page.evaluate("![...views.after.found].some((box) => box.tensor === 'large')")
+
+
+def test_bodies_stand_out_and_other_counts_are_explained(show):
+    page = show(GRAPH)
+    page.click("[data-tab=egraph]")
+    expect(page.locator(".remark")).to_have_count(0)
+
+    page = show(BRANCH, "--backend", "nhwc")
+    expect(page.locator("#before .remark")).to_contain_text("3 transposes drawn. The header has 2")
+    expect(page.locator("#graphs .legend")).to_contain_text("in a body")
+    ground = """(label) => {
+      const view = views.after, box = data.after.find((each) => each.label === label);
+      view.moveTo(box.x + box.width / 2 + 4, box.y, 1);
+      view.paint();
+      return view.canvas.getContext("2d").getImageData(view.width / 2, view.height / 2, 1, 1).data.join();
+    }"""
+    page.evaluate("views.after.bounds.right += 10")
+    assert page.evaluate(ground, "Neg") == "233,221,255,255" != page.evaluate(ground, "If")
+    assert page.evaluate("data.after.filter((box) => box.scope).every((box) => box.twin.scope)")
+    page.click("[data-tab=egraph]")
+    expect(page.locator("#classes .remark")).to_contain_text("of bodies")
+
+
+def test_a_step_of_the_egraph_keeps_the_zoom(show):
+    page = show(GRAPH)
+    page.click("[data-tab=egraph]")
+    page.locator("#classes").get_by_title("Zoom in").click()
+    zoom = page.evaluate("views.classes.zoom")
+    page.locator("#iteration").press("ArrowRight")
+    expect(page.locator("#iteration-title")).to_contain_text("Iteration 1")
+    assert page.evaluate("views.classes.zoom") == zoom
 
 
 def test_next_transpose_goes_round(show):

@@ -36,15 +36,19 @@ class Drawer {
   struct Scope {
     const Graph& graph;
     std::string name;
+    /// Tells the graph from the model's others, before the search and after it.
+    std::string identity;
     /// By ValueId: the box that gives it.
     std::vector<std::size_t> boxes = std::vector<std::size_t>(graph.values.size(), kNoBox);
   };
 
   void add_root(const Graph& graph, std::string name) {
-    Scope scope{graph, std::move(name)};
+    Scope scope{graph, std::move(name), fmt::format("part {}", part_)};
     add_graph(scope);
-    for (const ValueId value : graph.outputs) {
+    for (std::size_t k = 0; k < graph.outputs.size(); ++k) {
+      const ValueId value = graph.outputs[k];
       Box box{Box::Kind::output, value_label(graph, value)};
+      box.identity = fmt::format("{} output {}", scope.identity, k);
       read(box, scope, value);
       add(std::move(box), scope, value);
     }
@@ -53,14 +57,19 @@ class Drawer {
   /// Recurses into bodies, whose depth the readers bound.
   void add_graph(Scope& scope) {
     const Graph& graph = scope.graph;
-    for (const ValueId value : graph.inputs) {
-      scope.boxes[value] = add({Box::Kind::input, value_label(graph, value)}, scope, value);
+    for (std::size_t k = 0; k < graph.inputs.size(); ++k) {
+      const ValueId value = graph.inputs[k];
+      Box box{Box::Kind::input, value_label(graph, value)};
+      box.identity = fmt::format("{} input {}", scope.identity, k);
+      scope.boxes[value] = add(std::move(box), scope, value);
     }
     for (const Node& node : graph.nodes) {
       Box box{.label = node.op, .name = node.name, .attributes = attributes_label(node)};
+      if (node.lineage != 0) box.identity = std::to_string(node.lineage);
       for (const ValueId value : node.inputs) read(box, scope, value);
       for (const Body& body : node.bodies) {
-        Scope inner{body.graph, body.attribute + " of " + describe(graph, node)};
+        Scope inner{body.graph, body.attribute + " of " + describe(graph, node),
+                    fmt::format("{} body {}", node.lineage, &body - node.bodies.data())};
         for (std::size_t k = 0; k < body.captured.size(); ++k) {
           inner.boxes[body.graph.captures[k]] = scope.boxes[body.captured[k]];
         }

@@ -25,6 +25,8 @@ struct Box {
   std::string scope;
   /// 0 for the main graph and its bodies; each function has its own.
   std::size_t part = 0;
+  /// The same for a box and its counterpart in the other drawing of a run. Empty for a new node.
+  std::string identity;
   /// Earlier boxes. A constant has no box, but a line in `constants`.
   std::vector<std::size_t> reads;
   std::vector<std::string> constants;

@@ -36,6 +36,7 @@ Json boxes_json(const Drawing& drawing) {
               {"attributes", box.attributes},
               {"scope", box.scope},
               {"part", box.part},
+              {"identity", box.identity},
               {"reads", box.reads},
               {"constants", box.constants},
               {"isConstant", box.is_constant}};

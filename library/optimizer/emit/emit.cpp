@@ -263,6 +263,13 @@ class Emitter {
     return graph_.add_value({moved_name(related), tensors_.type(id)});
   }
 
+  /// The lineage of the Transpose, or else of the other op, that gave a class in the original.
+  std::uint32_t replaced_lineage(ClassId id, bool of_transpose) const {
+    if (names_[slot(id)] == kNoValue) return 0;
+    const Node& replaced = original_.nodes[producers_[names_[slot(id)]]];
+    return replaced.is("Transpose") == of_transpose ? replaced.lineage : 0;
+  }
+
   static std::string moved_name(std::string_view related) {
     return related.empty() ? std::string() : std::string(related) + "_moved";
   }
@@ -378,7 +385,8 @@ class Emitter {
       writer_.append({.op = "Transpose",
                       .inputs = {operand},
                       .outputs = {moved},
-                      .attributes = {{"perm", spelling.perm}}});
+                      .attributes = {{"perm", spelling.perm}},
+                      .lineage = replaced_lineage(id, true)});
       if (moved != result) writer_.reshape(moved, turned, to, result);
     }
     return result;
@@ -402,6 +410,7 @@ class Emitter {
       return same ? copy(was) : writer_.sizes(lifted);
     });
     op.bodies = std::move(bodies);
+    op.lineage = source != nullptr ? source->lineage : replaced_lineage(id, false);
     if (source != nullptr) {
       op.name = source->name;
       op.passthrough = source->passthrough;

@@ -32,7 +32,7 @@ function fillHeader() {
     figure("Lower bound", count(report.lower_bound));
     if (report.fastest_growing_rule) figure("Made the most nodes", report.fastest_growing_rule);
   }
-  figure("E-nodes", count(report.egraph.nodes));
+  figure("E-nodes at the end", count(report.egraph.nodes));
 }
 
 // The two graphs, and the list beside them.
@@ -41,8 +41,12 @@ const sides = ["before", "after"];
 const views = {};
 const isLiveTranspose = (box) => box.kind === "transpose" && !box.isConstant;
 
-function showDetails(box) {
-  const pairs = box && [
+const otherSide = (side) => sides.find((each) => each !== side);
+// The button of each box that the list shows.
+const listed = new Map();
+
+function factsOf(box) {
+  return [
     [box.kind === "transpose" ? "op" : box.kind, box.label],
     ["name", box.name],
     ["in", box.scope],
@@ -54,40 +58,45 @@ function showDetails(box) {
     ["and before", box.reason?.consumer],
     ...box.constants.map((constant) => ["constant", constant]),
   ];
-  showFacts($("#details"), pairs ?? []);
 }
 
-// The same node on the other side, or else the counterpart of the nearest box before it.
-function counterpart(side, box) {
-  const others = data[sides.find((each) => each !== side)];
-  for (let at = box, steps = 0; at && steps < 20; at = data[side][at.reads[0]], ++steps) {
-    const like = others.filter((other) => other.label === at.label && other.part === at.part);
-    const twin =
-      like.find((other) => at.name && other.name === at.name) ??
-      like.find((other) => at.tensor && other.tensor.replace(/_moved$/, "") === at.tensor.replace(/_moved$/, ""));
-    if (!twin) continue;
-    const renamed = at === box ? twin : nextLike(twin, box.label);
-    return { twin: renamed ?? twin, exact: renamed !== undefined };
-  }
-  return {};
+function reasonLines({ reason, perm }) {
+  if (!reason) return [];
+  return [`${reason.type} by ${perm}`, `one order suits ${reason.producer},`, `another suits ${reason.consumer}`];
 }
 
-// The one op called `label` that reads `box`, directly or through transposes and reshapes.
-function nextLike(box, label) {
-  const near = new Set(box.readers);
-  for (const each of near) {
-    if (each.label === "Transpose" || each.label === "Reshape") each.readers.forEach((next) => near.add(next));
+// The optimiser gives a node and the one that takes its place the same identity.
+function findTwins() {
+  const before = new Map(data.before.map((box) => [box.identity, box]));
+  for (const box of data.after) {
+    box.twin = before.get(box.identity);
+    if (box.twin) box.twin.twin ??= box;
   }
-  const like = [...near].filter((each) => each.kind === "op" && each.label === label);
-  return like.length === 1 ? like[0] : undefined;
+}
+
+// For a box with no twin, that of the nearest box before it shows the place.
+function nearestTwin(side, box) {
+  while (box && !box.twin) box = data[side][box.reads[0]];
+  return box?.twin;
 }
 
 function select(side, box) {
-  showDetails(box);
-  const other = views[sides.find((each) => each !== side)];
-  const { twin, exact } = counterpart(side, box);
-  other.goTo(twin);
-  if (!exact) other.selected = null;
+  const absent = side === "before" ? "none: the optimiser removed it" : "none: the optimiser added it";
+  showFacts($("#details"), box ? [["counterpart", box.twin ? "" : absent], ...factsOf(box)] : []);
+  const other = views[otherSide(side)];
+  other.goTo(nearestTwin(side, box));
+  other.selected = box?.twin ?? null;
+  // The details have taken their room by now, so the entry stays in sight.
+  const entry = listed.get(box) ?? listed.get(box?.twin);
+  $("#list [aria-current]")?.removeAttribute("aria-current");
+  entry?.setAttribute("aria-current", "true");
+  if (entry) reveal(entry, $("#list"));
+}
+
+// Scrolls the list alone. Where the panes are stacked, scrollIntoView() would move the page too.
+function reveal(entry, list) {
+  const [inner, outer] = [entry, list].map((each) => each.getBoundingClientRect());
+  list.scrollTop += Math.min(inner.top - outer.top, Math.max(0, inner.bottom - outer.bottom));
 }
 
 function nextTranspose(side) {
@@ -102,40 +111,36 @@ function nextTranspose(side) {
 
 function listItem(side, box, ...lines) {
   const onclick = () => {
-    $("#list [aria-current]")?.removeAttribute("aria-current");
-    button.setAttribute("aria-current", "true");
     views[side].goTo(box);
     select(side, box);
   };
   const button = element("button", { onclick, className: box.kind }, ...lines);
+  listed.set(box, button);
   return element("li", {}, button);
 }
 
 function showList(title, entries, item) {
   const more = entries.length > LONGEST_LIST ? `; the first ${count(LONGEST_LIST)}` : "";
   $("#list-title").textContent = title + more;
+  listed.clear();
   $("#list").replaceChildren(...entries.slice(0, LONGEST_LIST).map(item));
 }
 
 function listRemaining() {
   const left = data.after.filter((box) => box.reason).sort((a, b) => b.bytes - a.bytes);
   const title = left.length > 0 ? `${counted(left.length, "transpose")} left, and why` : "No transpose is left";
-  showList(title, left, (box) =>
-    listItem(
-      "after",
-      box,
-      element("b", {}, box.size),
-      `${box.reason.type} by ${box.perm}`,
-      element("small", {}, `one order suits ${box.reason.producer},`),
-      element("small", {}, `another suits ${box.reason.consumer}`),
-    ),
-  );
+  showList(title, left, (box) => {
+    const [what, ...why] = reasonLines(box);
+    return listItem("after", box, element("b", {}, box.size), what, ...why.map((line) => element("small", {}, line)));
+  });
 }
 
+// Finds any text that the page shows of a box. "0,2,1" finds "[0 2 1]" too.
 function search() {
-  const wanted = $("#search").value.trim().toLowerCase();
-  const matches = (box) =>
-    [box.label, box.name, box.tensor, box.type].some((text) => text.toLowerCase().includes(wanted));
+  const plain = (text) => text.toLowerCase().replace(/[,\s]+/g, " ");
+  const wanted = plain($("#search").value).trim();
+  const texts = (box) => [...factsOf(box).map(([, value]) => value), box.tensor, box.perm, ...reasonLines(box)];
+  const matches = (box) => texts(box).some((text) => text && plain(text).includes(wanted));
   const hits = [];
   for (const side of [...sides].reverse()) {
     views[side].found = new Set(wanted ? data[side].filter(matches) : []);
@@ -148,8 +153,20 @@ function search() {
   );
 }
 
+function explainCount(side) {
+  const drawn = data[side].filter((box) => box.kind === "transpose").length;
+  const { transposes } = report[side];
+  if (drawn === transposes) return;
+  const reasons = [];
+  if (side === "before") reasons.push("leaves out those that lowering put on stored weights");
+  if (data[side].some((box) => box.part > 0)) reasons.push("counts a function's once for each call");
+  const text = `${counted(drawn, "transpose")} drawn. The header has ${count(transposes)}: it ${reasons.join(", and ")}.`;
+  $(`#${side} .heading`).append(element("p", { className: "remark" }, text));
+}
+
 function setUpGraphs() {
   const most = sides.flatMap((side) => data[side]).reduce((n, box) => Math.max(n, box.bytes ?? 0), 1);
+  findTwins();
   for (const side of sides) {
     const boxes = data[side];
     for (const box of boxes) {
@@ -164,6 +181,7 @@ function setUpGraphs() {
       const onclick = () => nextTranspose(side);
       $(`#${side} .zoom`).append(element("button", { onclick }, "Next transpose"));
     }
+    explainCount(side);
     views[side].show(boxes);
     views[side].home();
   }
@@ -172,7 +190,6 @@ function setUpGraphs() {
     if (event.key !== "Enter") return;
     const next = $("#list [aria-current]")?.parentElement.nextElementSibling ?? $("#list li");
     next?.firstElementChild.click();
-    next?.scrollIntoView({ block: "nearest" });
   };
   document.onkeydown = (event) => {
     if (event.key !== "/" || event.target === $("#search") || $("#graphs").hidden) return;
@@ -210,7 +227,8 @@ function showIteration(k) {
   const last = data.iterations.length - 1;
   $("#iteration").value = k;
   $("#iteration-title").textContent = k === 0 ? "Before any rule" : `Iteration ${k} of ${last}`;
-  $("#classes small").textContent = `${counted(nodes, "e-node")} in ${counted(classes, "class", "classes")}`;
+  $("#classes small").textContent =
+    `${counted(nodes, "e-node")} in ${counted(classes, "class", "classes")} at this step`;
   $("#classes .note").textContent = enodes
     ? ""
     : `An e-graph is drawn for its first ${data.drawnIterations} iterations, while it has at most ` +
@@ -221,7 +239,7 @@ function showIteration(k) {
   for (const end of ["x1", "x2"]) $("#growth line").setAttribute(end, (300 * k) / Math.max(1, last));
   showFacts($("#members"), []);
   views.classes.show(classBoxes(enodes ?? []));
-  views.classes.home();
+  if (enodes) views.classes.panBy(0, 0); // The zoom stays, and the place as far as the new graph reaches.
 }
 
 function setUpEgraph() {
@@ -236,7 +254,16 @@ function setUpEgraph() {
   $("#growth path").setAttribute("d", `M0,91 ${points.join(" ")} H300 V91 Z`);
   $("#iteration").max = sizes.length - 1;
   $("#iteration").oninput = (event) => showIteration(event.target.valueAsNumber);
+  const { nodes } = report.egraph;
+  if (sizes.at(-1) !== nodes) {
+    const text =
+      `This is the main graph's first search, with ${counted(sizes.at(-1), "e-node")} at its last step here. ` +
+      `The header's ${count(nodes)} add up the final e-graphs of all searches: of bodies, of functions, ` +
+      "for free boundaries, and of later rounds.";
+    $("#classes .heading").append(element("p", { className: "remark" }, text));
+  }
   showIteration(0);
+  views.classes.home();
 }
 
 function setUpRules() {

@@ -27,6 +27,11 @@ function radius(box) {
   return 5 + 15 * box.weight;
 }
 
+// However far one zooms out, a transpose stays in sight.
+function paintedRadius(box, zoom) {
+  return Math.max(radius(box), (1.5 + 4 * box.weight) / zoom);
+}
+
 function sizeClass(box) {
   const longest = box.members.reduce((most, each) => Math.max(most, each.text.length), 0);
   box.width = 24 + MONO_WIDTH * Math.min(44, Math.max(longest, box.label.length));
@@ -34,12 +39,19 @@ function sizeClass(box) {
   box.paint = paintClass;
 }
 
+// The ground behind a box of a body or a function. It reaches that of the neighbours.
+function paintScope(pen, box, colors) {
+  const [width, height] = [box.width + GAP_X + 1, box.height + GAP_Y + 1];
+  pen.fillStyle = colors["inner-ground"];
+  pen.fillRect(box.x - width / 2, box.y - height / 2, width, height);
+}
+
 function paintCard(pen, box, look, fill, rounding) {
   pen.beginPath();
   pen.roundRect(box.x - box.width / 2, box.y - box.height / 2, box.width, box.height, rounding);
   pen.fillStyle = look.found ? look.colors.found : fill;
   pen.fill();
-  pen.strokeStyle = look.selected ? look.colors.accent : look.colors.edge;
+  pen.strokeStyle = look.selected ? look.colors.accent : box.scope ? look.colors.inner : look.colors.edge;
   pen.lineWidth = look.selected ? 2.5 / Math.min(1, look.zoom) : Math.max(0.8, 0.5 / look.zoom);
   pen.setLineDash(box.scope ? [5, 3] : []);
   pen.stroke();
@@ -64,8 +76,7 @@ function paintOp(pen, box, look) {
 
 function paintTranspose(pen, box, look) {
   const { colors } = look;
-  // However far one zooms out, a transpose stays in sight.
-  const size = Math.max(radius(box), (1.5 + 4 * box.weight) / look.zoom);
+  const size = paintedRadius(box, look.zoom);
   const disc = (r, color) => {
     pen.beginPath();
     pen.arc(box.x, box.y, r, 0, 2 * Math.PI);

@@ -13,7 +13,7 @@ function element(tag, properties = {}, ...children) {
 
 function themeColors() {
   const style = getComputedStyle(document.documentElement);
-  const names = "ground card ink muted line edge accent tint transpose found good".split(" ");
+  const names = "ground card ink muted line edge accent tint transpose found good inner inner-ground".split(" ");
   return Object.fromEntries(names.map((name) => [name, style.getPropertyValue(`--${name}`)]));
 }
 
@@ -38,7 +38,8 @@ class View {
       button("−", "Zoom out", () => this.zoomBy(1 / 1.5)),
       button("Fit", "Show the whole graph", () => this.fit()),
     );
-    pane.append(this.canvas, buttons);
+    pane.querySelector(".heading").append(buttons);
+    pane.append(this.canvas);
     this.listen();
     this.show([]);
     new ResizeObserver(() => this.paint()).observe(this.canvas);
@@ -105,9 +106,12 @@ class View {
     };
   }
 
+  // Discs are painted last, and from afar they cover their neighbours. So the nearest of them wins.
   boxAt({ x, y }) {
+    const distance = (b) => Math.hypot(x - b.x, y - b.y);
+    const discs = this.boxes.filter((b) => "weight" in b && distance(b) <= paintedRadius(b, this.zoom));
     const hit = (b) => Math.abs(x - b.x) <= b.width / 2 && Math.abs(y - b.y) <= b.height / 2;
-    return this.boxes.find(hit) ?? null;
+    return discs.sort((a, b) => distance(a) - distance(b))[0] ?? this.boxes.find(hit) ?? null;
   }
 
   listen() {
@@ -183,8 +187,9 @@ class View {
     pen.textBaseline = "middle";
     const top = this.y - height / 2 / zoom;
     const bottom = this.y + height / 2 / zoom;
-    this.paintArrows(pen, colors, top, bottom);
     const inSight = this.boxes.filter((box) => box.y + box.height > top && box.y - box.height < bottom);
+    for (const box of inSight.filter((each) => each.scope)) paintScope(pen, box, colors);
+    this.paintArrows(pen, colors, top, bottom);
     for (const box of inSight.sort((a, b) => ("weight" in a) - ("weight" in b))) {
       const [selected, found] = [box === this.selected, this.found.has(box)];
       box.paint(pen, box, { colors, zoom, selected, found });
