@@ -99,6 +99,15 @@ Added EGraph::add_wide(Operator head, std::span<const ClassId> children) {
   return {owner, node, is_new};
 }
 
+void EGraph::subsume(NodeId node) {
+  if (index(node) >= nodes_.size()) {
+    throw UsageError(fmt::format("the e-graph has no node {}", index(node)));
+  }
+  const std::uint32_t id = index(live(node));
+  subsumed_.cover(id + 1, false);
+  subsumed_[id] = true;
+}
+
 void EGraph::record_history() {
   if (!nodes_.empty()) throw UsageError("history can only be recorded from an empty e-graph");
   history_.emplace();
@@ -145,7 +154,7 @@ std::vector<ClassId> EGraph::classes() const {
 std::size_t EGraph::bytes() const {
   return nodes_.bytes() + wide_children_.bytes() + wide_uses_.bytes() + leaders_.bytes() +
          classes_.bytes() + table_.bytes() + changes_.bytes() + absorbed_.bytes() +
-         to_modify_.bytes() + (history_ ? history_->bytes() : 0);
+         to_modify_.bytes() + subsumed_.bytes() + (history_ ? history_->bytes() : 0);
 }
 
 void EGraph::clear() {
@@ -155,6 +164,7 @@ void EGraph::clear() {
   leaders_.clear();
   classes_.clear();
   table_.clear();
+  subsumed_.clear();
   class_count_ = 0;
   changes_.forget();
   if (history_) history_.emplace();

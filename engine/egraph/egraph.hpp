@@ -67,6 +67,17 @@ class EGraph {
   /// but is not to be changed further.
   void rebuild();
   bool needs_rebuild() const;
+  /// Has the next rebuild() ask the analysis about every node and class again: for when it has
+  /// learnt more by other means.
+  void reanalyse();
+
+  /// Hides a node, and any that becomes congruent to it, from patterns and from extraction. It is
+  /// still a member of its class, so adding it again adds nothing. Leave the class some other node.
+  void subsume(NodeId node);
+  /// Of a live node.
+  bool is_subsumed(NodeId node) const {
+    return index(node) < subsumed_.size() && subsumed_[index(node)];
+  }
 
   /// The canonical id of a class.
   ClassId find(ClassId id) const {
@@ -233,6 +244,8 @@ class EGraph {
   std::size_t class_count_ = 0;
   ChangeLog changes_;
   std::optional<History> history_;
+  /// By node, up to the last that is subsumed.
+  Column<bool> subsumed_;
 
   // The work that rebuild() has to do.
   /// Classes that were absorbed, whose readers still name them.

@@ -76,6 +76,11 @@ bool EGraph::needs_rebuild() const {
          !to_modify_.empty();
 }
 
+void EGraph::reanalyse() {
+  stale_nodes_.append(nodes());
+  to_modify_.append(classes());
+}
+
 void EGraph::rebuild() {
   while (needs_rebuild()) {
     while (!absorbed_.empty()) repair_uses();
@@ -184,6 +189,8 @@ void EGraph::retire(NodeId dead, NodeId survivor) {
   --classes_[index(owner)].size;
   ++classes_[index(owner)].dead;
   changes_.record(dead, kDied);
+  if (is_subsumed(dead)) [[unlikely]]
+    subsume(survivor);
   if (const ClassId other{record(survivor).owner}; other != owner) unite(other, owner);
   if (history_) history_->note_congruence(dead, survivor);
   if (const Class& home = classes_[index(owner)]; home.dead > home.size) move_members(owner, owner);

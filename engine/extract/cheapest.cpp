@@ -16,7 +16,7 @@ Extraction cheapest(const egraph::EGraph& graph, const std::vector<egraph::Class
   std::vector<egraph::NodeId> allowed;
   std::vector<std::uint32_t> reads;
   for (const egraph::NodeId node : graph.nodes()) {
-    const double price = cost(node);
+    const double price = graph.is_subsumed(node) ? kInfinity : cost(node);
     if (price == kInfinity) continue;
     reads.clear();
     for (const egraph::ClassId child : graph.children(node)) reads.push_back(index(child));

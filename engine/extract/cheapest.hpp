@@ -12,7 +12,7 @@
 
 namespace untwist::extract {
 
-/// What a node costs by itself, without its children. Infinity forbids it.
+/// What a node costs by itself, without its children. Infinity forbids it, as subsuming does.
 using NodeCost = std::function<double(egraph::NodeId)>;
 
 struct Extraction {

@@ -34,6 +34,7 @@ struct Expression {
     OperatorOfNode,
     LeafOfInt,
     IntOfLeaf,
+    FloatOfInt,
     // Built-in functions.
     Count,
     Not,
@@ -59,6 +60,8 @@ struct Expression {
   VariableId variable = kNoVariable;
   const Function* function = nullptr;
   std::vector<Expression> arguments;
+  /// Where it is written in the rule's source.
+  std::size_t begin = 0, end = 0;
 };
 
 /// `let variable = value`, or with no variable `if value`.
@@ -73,9 +76,13 @@ struct Action {
   /// The A of `A == B`. Without it, the root of the match.
   std::optional<Expression> left;
   Expression right;
+  /// The sides of each further `and A == B`, in turn.
+  std::vector<Expression> further;
   std::size_t variable_count = 0;
   /// The texts of the string constants.
   std::deque<std::string> strings;
+  /// Those that the language's notation has made for this action.
+  std::deque<Function> functions;
   /// If set, it stands for the clauses and both sides.
   Callback callback;
 };

@@ -7,6 +7,7 @@
 #include <algorithm>
 #include <array>
 
+#include "engine/rewrite/notation.hpp"
 #include "engine/rewrite/pattern_parser.hpp"
 
 namespace untwist::rewrite {
@@ -54,7 +55,7 @@ const Builtin* find_builtin(std::string_view name) {
 Expression constant(Value value, Type type) { return {.type = type, .constant = value}; }
 
 Expression wrap(Form form, Type type, Expression argument) {
-  Expression result{.form = form, .type = type};
+  Expression result{.form = form, .type = type, .begin = argument.begin, .end = argument.end};
   result.arguments.push_back(std::move(argument));
   return result;
 }
@@ -109,8 +110,11 @@ class ActionParser {
   Expression typed(const Syntax& syntax, Wanted wanted) {
     if (syntax.binder) reader_.fail(*syntax.binder, "'@' belongs in a pattern", "use let");
     Expression e = syntax.is_list()                   ? list(syntax, wanted)
+                   : syntax.brackets                  ? with_attributes(syntax)
                    : syntax.is(Token::Kind::Variable) ? variable(syntax.token)
                                                       : atom(syntax.token, wanted);
+    e.begin = syntax.token.offset;
+    e.end = syntax.end;
     if (is_run(e)) {
       if (runs_ == nullptr) reader_.fail(syntax.token, "a run needs '...' after it or around it");
       runs_->push_back(e);
@@ -125,6 +129,9 @@ class ActionParser {
     }
     if (e.type == kNodeType && wanted == kOperatorType) {
       return wrap(Form::OperatorOfNode, wanted, std::move(e));
+    }
+    if (e.type == kIntType && wanted == kFloatType) {
+      return wrap(Form::FloatOfInt, wanted, std::move(e));
     }
     if (e.type == kIntType && wanted == kClassType && language_.allows_any_leaf()) {
       return wrap(Form::LeafOfInt, wanted, std::move(e));
@@ -160,6 +167,12 @@ class ActionParser {
       action_.strings.push_back(std::get<std::string>(reader_.literal(token)));
       return constant(Value::string(action_.strings.back()), kStringType);
     }
+    if (wanted == kClassType && has_notation() && is_written_out({token})) {
+      reader_.fail(token, "this can only be the operand of an op");
+    }
+    if (const auto x = parse_real(token.text); x && (wanted == kFloatType || is_float({token}))) {
+      return constant(Value::real(static_cast<float>(*x)), kFloatType);
+    }
     if (token.kind == Token::Kind::Quoted) reader_.fail(token, "only an attribute can be a list");
     if (wanted != kClassType) {
       if (const auto n = parse_integer(token.text)) return constant(Value::integer(*n), kIntType);
@@ -168,13 +181,18 @@ class ActionParser {
       }
     }
     if (wanted == kOperatorType) return constant(Operator{reader_.op(token, false)}, *wanted);
-    return build_named(token, {});
+    return build_named({token}, {});
   }
 
   Expression list(const Syntax& syntax, Wanted wanted) {
     const Syntax& head = syntax.items[0];
     const Items items = Items(syntax.items).subspan(1);
-    if (!head.is(Token::Kind::Word)) return build(single(head, kOperatorType), items);
+    if (!head.is(Token::Kind::Word) || head.brackets) {
+      Expression op = single(head, kOperatorType);
+      const std::optional<OpId> named = op_named_by(head);
+      if (named) check_children(head.token, *named, items);
+      return build(std::move(op), {named, head, items});
+    }
     if (head.repeated || head.binder) reader_.fail_expected(head.token, "a plain op or function");
 
     const std::string_view name = head.token.text;
@@ -183,15 +201,59 @@ class ActionParser {
     const bool is_op = language_.find_op(name).has_value();
     if (function == nullptr && builtin == nullptr) {
       if (!is_op && !language_.allows_any_op()) fail_unknown(head.token);
-      return build_named(head.token, items);
+      return build_named(head, items);
     }
     const bool could_be_op = is_op || (language_.allows_any_op() && function == nullptr &&
                                        builtin->form != Form::OperandItem);
     if (could_be_op && (wanted ? wanted == kClassType : is_term(syntax))) {
-      return build_named(head.token, items);
+      return build_named(head, items);
     }
     return function != nullptr ? call(head.token, *function, items)
-                               : call(head.token, *builtin, items);
+                               : call(head.token, for_operands(*builtin, syntax), items);
+  }
+
+  bool has_notation() const { return language_.notation() != nullptr; }
+
+  std::optional<OpId> op_named_by(const Syntax& head) const {
+    if (!head.is(Token::Kind::Word)) return std::nullopt;
+    return reader_.op(head.token, false);
+  }
+
+  /// Op[a=1] or ?f[a=1].
+  Expression with_attributes(const Syntax& syntax) {
+    Expression plain = typed({.token = syntax.token}, kOperatorType);
+    Expression e = wrap(Form::Call, kOperatorType, std::move(plain));
+    e.function = &action_.functions.emplace_back(
+        language_.notation()->attribute_setter(reader_, {op_named_by(syntax), syntax, {}}));
+    return e;
+  }
+
+  /// Arithmetic is on floats if any argument is one.
+  Builtin for_operands(Builtin builtin, const Syntax& call) const {
+    if (builtin.parameter != kIntType || !has_float_argument(call)) return builtin;
+    builtin.parameter = kFloatType;
+    if (builtin.result == kIntType) builtin.result = kFloatType;
+    return builtin;
+  }
+
+  bool has_float_argument(const Syntax& call) const {
+    return std::any_of(call.items.begin() + 1, call.items.end(),
+                       [&](const Syntax& item) { return is_float(item); });
+  }
+
+  bool is_float(const Syntax& syntax) const {
+    if (syntax.is(Token::Kind::Variable)) return variable(syntax.token).type == kFloatType;
+    if (!syntax.is_list()) {
+      // In other languages, 0.5 is a leaf.
+      return has_notation() && parse_real(syntax.token.text) && !parse_integer(syntax.token.text);
+    }
+    const std::string_view name = syntax.items[0].token.text;
+    if (const Function* function = language_.find_function(name)) {
+      return function->result == kFloatType;
+    }
+    const Builtin* builtin = find_builtin(name);
+    return builtin != nullptr && builtin->parameter == kIntType && builtin->result == kIntType &&
+           has_float_argument(syntax);
   }
 
   /// Whether an expression stands for a class, where no type is wanted of it.
@@ -202,7 +264,7 @@ class ActionParser {
     }
     if (!syntax.is_list()) {
       return syntax.is(Token::Kind::Word) && !parse_integer(syntax.token.text) &&
-             !syntax.token.is_word("$i");
+             !syntax.token.is_word("$i") && !is_float(syntax);
     }
     const std::string_view name = syntax.items[0].token.text;
     if (const Function* function = language_.find_function(name)) {
@@ -225,14 +287,20 @@ class ActionParser {
                  suggest(name.text, known));
   }
 
-  Expression build_named(const Token& name, Items items) {
+  void check_children(const Token& name, OpId op, Items children) const {
+    const std::size_t fixed = count_fixed(children);
+    const std::size_t gaps = has_notation() ? std::ranges::count_if(children, is_gap) : 0;
+    reader_.check_arity(name, op, fixed - std::min(fixed, gaps), fixed < children.size());
+  }
+
+  Expression build_named(const Syntax& written, Items items) {
+    const Token& name = written.token;
     const OpId op = reader_.op(name, items.empty());
     Expression head = constant(Operator{op}, kOperatorType);
     const Wanted sort = language_.op(op).attribute;
     if (sort && (items.empty() || items.back().repeated)) reader_.fail_no_attribute(name, op);
     const Items children = items.first(items.size() - (sort ? 1 : 0));
-    const std::size_t fixed = count_fixed(children);
-    reader_.check_arity(name, op, fixed, fixed < children.size());
+    check_children(name, op, children);
     if (sort) {
       Expression attribute = single(items.back(), sort);
       if (attribute.form == Form::Constant) {
@@ -242,12 +310,20 @@ class ActionParser {
         head.arguments.push_back(std::move(attribute));
       }
     }
-    return build(std::move(head), children);
+    return build(std::move(head), {op, written, children});
   }
 
-  Expression build(Expression head, Items children) {
+  Expression build(Expression head, const WrittenNode& written) {
     Expression node = wrap(Form::Build, kClassType, std::move(head));
-    for (const Syntax& child : children) node.arguments.push_back(spliced(child, kClassType));
+    const bool is_noted = has_notation() && std::ranges::any_of(written.operands, is_written_out);
+    if (is_noted) {
+      node.form = Form::Call;
+      node.function =
+          &action_.functions.emplace_back(language_.notation()->builder(reader_, written));
+    }
+    for (const Syntax& child : written.operands) {
+      if (!is_noted || !is_written_out(child)) node.arguments.push_back(spliced(child, kClassType));
+    }
     return node;
   }
 
@@ -313,13 +389,16 @@ class ActionParser {
 
 std::shared_ptr<const Action> build_action(const Reader& reader, const Query& query,
                                            const std::vector<ClauseSyntax>& clauses,
-                                           const Syntax* left, const Syntax& right) {
+                                           std::span<const Syntax> sides, Type type) {
   auto action = std::make_shared<Action>();
   action->language = &reader.language();
   ActionParser parser(reader, query, *action);
   for (const ClauseSyntax& clause : clauses) action->clauses.push_back(parser.clause(clause));
-  if (left != nullptr) action->left = parser.single(*left, kClassType);
-  action->right = parser.single(right, kClassType);
+  if (sides.size() > 1) action->left = parser.single(sides[0], type);
+  action->right = parser.single(sides[sides.size() > 1 ? 1 : 0], type);
+  for (std::size_t k = 2; k < sides.size(); ++k) {
+    action->further.push_back(parser.single(sides[k], type));
+  }
   action->variable_count = parser.variable_count();
   return action;
 }

@@ -3,6 +3,7 @@
 
 #include <memory>
 #include <optional>
+#include <span>
 #include <vector>
 
 #include "engine/rewrite/action.hpp"
@@ -16,9 +17,9 @@ struct ClauseSyntax {
   Syntax value;
 };
 
-/// `left` is the A of `A == B`, or null. Throws InputError.
+/// `sides` is the right side alone, or else A and B of each `A == B`. Throws InputError.
 std::shared_ptr<const Action> build_action(const Reader& reader, const Query& query,
                                            const std::vector<ClauseSyntax>& clauses,
-                                           const Syntax* left, const Syntax& right);
+                                           std::span<const Syntax> sides, Type type = kClassType);
 
 }  // namespace untwist::rewrite

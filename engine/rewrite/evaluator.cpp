@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <cmath>
 #include <limits>
 
 #include "engine/rewrite/syntax.hpp"
@@ -31,10 +32,33 @@ std::optional<Value> arithmetic(Form form, std::int64_t a, std::int64_t b) {
   return failed ? std::nullopt : std::optional(Value::integer(result));
 }
 
-std::optional<Value> fold(Form form, std::int64_t start, Arguments arguments) {
-  std::optional<Value> total = Value::integer(start);
+std::optional<Value> float_arithmetic(Form form, float a, float b) {
+  float result = 0;
+  switch (form) {
+    case Form::Less: return Value::boolean(a < b);
+    case Form::LessOrEqual: return Value::boolean(a <= b);
+    case Form::Greater: return Value::boolean(a > b);
+    case Form::GreaterOrEqual: return Value::boolean(a >= b);
+    case Form::Add: result = a + b; break;
+    case Form::Subtract: result = a - b; break;
+    case Form::Multiply: result = a * b; break;
+    default:
+      if (b == 0) return std::nullopt;
+      result = form == Form::Divide ? a / b : std::fmod(a, b);
+  }
+  return std::isfinite(result) ? std::optional(Value::real(result)) : std::nullopt;
+}
+
+std::optional<Value> arithmetic(Form form, Value a, Value b) {
+  return a.kind() == Kind::Float ? float_arithmetic(form, a.as_float(), b.as_float())
+                                 : arithmetic(form, a.as_int(), b.as_int());
+}
+
+std::optional<Value> fold(const Expression& e, std::int64_t start, Arguments arguments) {
+  std::optional<Value> total =
+      e.type == kFloatType ? Value::real(static_cast<float>(start)) : Value::integer(start);
   for (const Value& argument : arguments) {
-    if (total) total = arithmetic(form, total->as_int(), argument.as_int());
+    if (total) total = arithmetic(e.form, *total, argument);
   }
   return total;
 }
@@ -60,34 +84,56 @@ std::optional<Value> Evaluator::value_of(EGraph& graph, const Action& action, co
   return push(e) ? std::optional(stack_.back()) : std::nullopt;
 }
 
-std::optional<Evaluator::Sides> Evaluator::evaluate(EGraph& graph, const Rule& rule, Match& match,
-                                                    Tracer* tracer) {
-  const Action& action = *rule.action;
-  begin(graph, action, match, tracer);
-  if (action.callback) return call_back(action.callback, match);
+std::optional<Value> Evaluator::result_of(EGraph& graph, const Action& action, Match& match) {
+  begin(graph, action, match, nullptr);
+  return passes(action, match) && push(action.right) ? std::optional(stack_.back()) : std::nullopt;
+}
+
+bool Evaluator::passes(const Action& action, Match& match) {
   for (const Clause& clause : action.clauses) {
-    if (!push(clause.value)) return std::nullopt;
+    if (!push(clause.value)) return false;
     const Value value = stack_.pop_back();
     if (clause.variable != kNoVariable) {
       match.values[clause.variable] = value;
     } else if (!value.as_bool()) {
-      return std::nullopt;
+      return drop_at(clause.value, stack_.size());
     }
   }
-  if (action.left && !push(*action.left)) return std::nullopt;
-  if (!push(action.right)) return std::nullopt;
-  return sides(action.left ? stack_[0] : root(), stack_.back());
+  return true;
 }
 
-std::optional<Evaluator::Sides> Evaluator::call_back(const Callback& callback, Match& match) {
+bool Evaluator::drop_at(const Expression& e, std::size_t base) {
+  dropped_at_ = &e;
+  dropped_base_ = base;
+  return false;
+}
+
+// The sides stay on the stack, two by two.
+std::size_t Evaluator::evaluate(EGraph& graph, const Rule& rule, Match& match, Tracer* tracer) {
+  const Action& action = *rule.action;
+  begin(graph, action, match, tracer);
+  dropped_at_ = nullptr;
+  dropped_base_ = 0;
+  if (action.callback) return call_back(action.callback, match) ? 1 : 0;
+  if (!passes(action, match)) return 0;
+  if (!action.left) stack_.push_back(root());
+  if (action.left && !push(*action.left)) return 0;
+  return push(action.right) && push_all(action.further) ? stack_.size() / 2 : 0;
+}
+
+bool Evaluator::call_back(const Callback& callback, Match& match) {
   match.root = graph_->find(match.root);
   canonicalise(match.values);
   const std::optional<ClassId> right = callback(*graph_, match);
-  if (!right || index(*right) >= graph_->class_id_count()) return std::nullopt;
-  return sides(root(), *right);
+  if (!right || index(*right) >= graph_->class_id_count()) return false;
+  stack_.push_back(root());
+  stack_.push_back(*right);
+  return true;
 }
 
-Evaluator::Sides Evaluator::sides(Value left, Value right) {
+Evaluator::Sides Evaluator::sides(std::size_t k) {
+  const Value left = stack_[2 * k];
+  const Value right = stack_[2 * k + 1];
   if (tracer_ != nullptr) {
     tracer_->spell(right);
     tracer_->spell(left);
@@ -115,7 +161,7 @@ bool Evaluator::push(const Expression& e) {
   const std::size_t base = stack_.size();
   if (!push_all(e.arguments)) return false;
   const std::optional<Value> result = apply(e, std::span(stack_).subspan(base));
-  if (!result) return false;
+  if (!result) return drop_at(e, base);
   stack_.truncate(base);
   stack_.push_back(*result);
   return true;
@@ -154,7 +200,8 @@ bool Evaluator::push_repeat(const Expression& e) {
   std::optional<std::uint32_t> count;
   for (const Expression& run : std::span(e.arguments).subspan(1)) {
     const auto found = find_run(run);
-    if (!found || (count && *count != found->first.count)) return false;
+    if (!found) return false;
+    if (count && *count != found->first.count) return drop_at(e, stack_.size());
     count = found->first.count;
   }
   const std::uint32_t outer = index_;
@@ -195,15 +242,16 @@ std::optional<Value> Evaluator::apply(const Expression& e, std::span<Value> argu
       const auto n = parse_integer(language_->op(graph_->op(arguments[0].as_node())).name);
       return n ? std::optional(Value::integer(*n)) : std::nullopt;
     }
+    case Form::FloatOfInt: return Value::real(static_cast<float>(arguments[0].as_int()));
     case Form::Count: return Value::integer(std::ssize(arguments));
     case Form::Not: return Value::boolean(!arguments[0].as_bool());
     case Form::Equal:
     case Form::NotEqual:
       canonicalise(arguments);
       return Value::boolean((arguments[0] == arguments[1]) == (e.form == Form::Equal));
-    case Form::Add: return fold(e.form, 0, arguments);
-    case Form::Multiply: return fold(e.form, 1, arguments);
-    default: return arithmetic(e.form, arguments[0].as_int(), arguments[1].as_int());
+    case Form::Add: return fold(e, 0, arguments);
+    case Form::Multiply: return fold(e, 1, arguments);
+    default: return arithmetic(e.form, arguments[0], arguments[1]);
   }
 }
 

@@ -27,15 +27,32 @@ class Evaluator {
     ClassId right;
   };
 
-  /// Builds both sides, or gives nothing if the match is dropped. `let` adds to match.values.
-  /// `tracer` is null unless the graph records history.
-  std::optional<Sides> evaluate(EGraph& graph, const Rule& rule, Match& match, Tracer* tracer);
+  /// Where a match was dropped.
+  struct Drop {
+    /// A condition that was false, or an expression that had no value. Null for a callback.
+    const Expression* at = nullptr;
+    /// If it had no value: those of its arguments.
+    Arguments arguments;
+  };
+
+  /// Builds all sides, and gives how many equalities those make: 0 if the match is dropped. `let`
+  /// adds to match.values. `tracer` is null unless the graph records history.
+  std::size_t evaluate(EGraph& graph, const Rule& rule, Match& match, Tracer* tracer);
+  /// Of equality `k`, just before they are merged.
+  Sides sides(std::size_t k);
+  Drop drop() const { return {dropped_at_, Arguments(stack_).subspan(dropped_base_)}; }
+
+  /// The value of an action's right side, if its clauses hold. It is for a case of an analysis.
+  std::optional<Value> result_of(EGraph& graph, const Action& action, Match& match);
   /// One expression of an action, in a graph that records no history.
   std::optional<Value> value_of(EGraph& graph, const Action& action, const Match& match,
                                 const Expression& e);
 
  private:
   void begin(EGraph& graph, const Action& action, const Match& match, Tracer* tracer);
+  bool passes(const Action& action, Match& match);
+  /// Always false.
+  bool drop_at(const Expression& e, std::size_t base);
   // Each pushes its result, or returns false to drop the match.
   bool push(const Expression& e);
   bool push_all(std::span<const Expression> expressions);
@@ -45,8 +62,7 @@ class Evaluator {
 
   /// A run, with its node as a value.
   std::optional<std::pair<Run, Value>> find_run(const Expression& run);
-  std::optional<Sides> call_back(const Callback& callback, Match& match);
-  Sides sides(Value left, Value right);
+  bool call_back(const Callback& callback, Match& match);
   Value root() const { return tracer_ != nullptr ? tracer_->root() : Value(match_->root); }
   /// The value of an expression whose arguments have been evaluated.
   std::optional<Value> apply(const Expression& e, std::span<Value> arguments);
@@ -61,6 +77,8 @@ class Evaluator {
   Tracer* tracer_ = nullptr;
   /// $i.
   std::uint32_t index_ = 0;
+  const Expression* dropped_at_ = nullptr;
+  std::size_t dropped_base_ = 0;
   egraph::Column<Value> stack_;
   egraph::Column<ClassId> children_;
 };

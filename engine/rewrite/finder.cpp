@@ -233,7 +233,7 @@ void Finder::find(const Request& request) {
 
 std::size_t pending_bytes(std::span<const CompiledRule> rules) {
   std::size_t bytes = 0;
-  for (const CompiledRule& rule : rules) bytes += rule.pending.bytes();
+  for (const CompiledRule& rule : rules) bytes += rule.pending.bytes() + rule.schedule.bytes();
   return bytes;
 }
 

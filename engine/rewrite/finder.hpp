@@ -12,6 +12,7 @@
 #include "engine/rewrite/matcher.hpp"
 #include "engine/rewrite/recipe.hpp"
 #include "engine/rewrite/runner.hpp"
+#include "engine/rewrite/schedule.hpp"
 #include "engine/rewrite/script.hpp"
 
 namespace untwist::rewrite {
@@ -23,6 +24,9 @@ struct CompiledRule {
   std::optional<Script> script;
   /// The matches of this iteration.
   Pending pending;
+  Schedule schedule;
+  /// The nodes of its pattern that have a condition.
+  std::vector<Pattern> conditional;
   /// Whether a match that was dropped may hold later, though nothing in it has changed.
   bool may_wait = false;
   /// The rows of such matches.

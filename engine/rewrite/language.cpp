@@ -74,6 +74,7 @@ std::string Language::type_name(Type type) const {
     case Kind::Node: return "node";
     case Kind::Operator: return "operator";
     case Kind::Int: return "int";
+    case Kind::Float: return "float";
     case Kind::Bool: return "bool";
     case Kind::String: return "string";
     case Kind::Attribute:

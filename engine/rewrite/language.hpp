@@ -10,6 +10,7 @@
 #include <deque>
 #include <functional>
 #include <map>
+#include <memory>
 #include <optional>
 #include <span>
 #include <string>
@@ -62,6 +63,9 @@ struct Function {
 /// Must be the same each time that it is asked about an op.
 using Family = std::function<bool(OpId)>;
 
+class Notation;
+struct DeclaredAnalysis;
+
 /// Rules refer to their language, which must outlive them. Anything may be added at any time,
 /// during a run too. Adding a name twice throws UsageError.
 class Language {
@@ -90,6 +94,12 @@ class Language {
   bool allows_any_leaf() const { return any_leaf_; }
   bool allows_any_op() const { return any_op_; }
 
+  /// Lets rules write attributes in brackets, and operands that are literals; see notation.hpp.
+  void set_notation(std::shared_ptr<Notation> notation) { notation_ = std::move(notation); }
+  Notation* notation() const { return notation_.get(); }
+  /// Those that rule files have declared; see analyses.hpp.
+  std::vector<std::shared_ptr<DeclaredAnalysis>>& analyses() { return analyses_; }
+
   std::size_t op_count() const { return ops_.size(); }
   const OpInfo& op(OpId id) const { return ops_[index(id)]; }
   const Sort& sort(Type type) const { return sorts_[type.sort]; }
@@ -111,6 +121,8 @@ class Language {
   ByName<OpId> op_ids_;
   ByName<Family> families_;
   ByName<Function> functions_;
+  std::shared_ptr<Notation> notation_;
+  std::vector<std::shared_ptr<DeclaredAnalysis>> analyses_;
   bool any_leaf_ = false;
   bool any_op_ = false;
   bool functions_local_ = false;

@@ -85,6 +85,8 @@ void Matcher::aim(const EGraph& graph, const MatchIndex& index, const Program& p
 
 [[gnu::always_inline]] inline bool Matcher::is_allowed(const Join& step, NodeId node) const {
   if ((index(graph_->attr(node)) & step.atom.attr_mask) != step.atom.attr) return false;
+  if (graph_->is_subsumed(node)) [[unlikely]]
+    return false;
   const egraph::ChangeMask watched = step.excluded | step.required;
   return watched == 0 ||
          ((Internals::changes(*graph_).mask(node) & watched) != 0) == (step.required != 0);

@@ -1,6 +1,8 @@
 rewrite_lib = static_library(
   'rewrite',
   'action_parser.cpp',
+  'analyses.cpp',
+  'analysis_parser.cpp',
   'evaluator.cpp',
   'finder.cpp',
   'language.cpp',
@@ -13,6 +15,7 @@ rewrite_lib = static_library(
   'recipe.cpp',
   'rule.cpp',
   'runner.cpp',
+  'schedule.cpp',
   'script.cpp',
   'syntax.cpp',
   'term.cpp',

@@ -7,7 +7,9 @@
 #include <cstddef>
 #include <cstdint>
 #include <limits>
+#include <memory>
 #include <optional>
+#include <span>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -29,12 +31,23 @@ struct Variable {
   bool is_run = false;
 };
 
+/// What a language's notation asks of a matched node, beyond its op and its children's patterns.
+class Condition {
+ public:
+  virtual ~Condition() = default;
+  /// Why the node does not fit; empty if it does. `literals` are the children in the places of the
+  /// pattern's literals.
+  virtual std::string mismatch(NodeId node, std::span<const ClassId> literals) const = 0;
+};
+
 struct Pattern {
   enum class Form : std::uint8_t { Variable, Run, Node };
 
   Form form = Form::Variable;
   /// The variable or the run; for a node, the ?y of ?y@(...), if any.
   VariableId variable = kNoVariable;
+  /// Whether it is a nameless variable in the place of a literal.
+  bool is_literal = false;
 
   // The rest describes a node.
   /// The op, if it is written by name or as ?f:Name.
@@ -47,6 +60,8 @@ struct Pattern {
   std::optional<AttrId> attribute;
   VariableId attribute_variable = kNoVariable;
   std::vector<Pattern> children;
+  /// A node that has one has a `node_variable` too.
+  std::shared_ptr<const Condition> condition;
 };
 
 /// A pattern whose root is a node, with its variables.
@@ -54,6 +69,11 @@ struct Query {
   const Language* language = nullptr;
   Pattern pattern;
   std::vector<Variable> variables;
+  /// Further patterns that must match too. Each shares a class with an earlier one.
+  std::vector<Pattern> others;
+
+  /// Each node of all its patterns, before its children.
+  std::vector<const Pattern*> nodes() const;
 };
 
 /// Some of a node's children, in a row.
@@ -77,7 +97,10 @@ struct Match {
   Run run(std::string_view name) const;
 };
 
-/// Throws InputError with a place and a caret.
+/// The mismatch of a node of the match's pattern; empty if that has no condition.
+std::string mismatch(const Pattern& node, const Match& match);
+
+/// One pattern, or several with `and` between them. Throws InputError with a place and a caret.
 Query parse_query(Language& language, const Source& source);
 
 /// The first `limit` matches in a rebuilt graph.

@@ -4,6 +4,8 @@
 
 #include <algorithm>
 
+#include "engine/rewrite/notation.hpp"
+
 namespace untwist::rewrite {
 namespace {
 
@@ -14,22 +16,42 @@ class PatternParser {
  public:
   explicit PatternParser(const Reader& reader) : reader_(reader), language_(reader.language()) {}
 
-  Query parse(const Syntax& syntax) {
-    Pattern root = pattern(syntax);
-    if (root.form != Pattern::Form::Node) {
-      reader_.fail(syntax.token, "a pattern needs an op at its root",
-                   "(?f ?xs...) matches any node");
+  Query parse(std::span<const Syntax> patterns) {
+    Query query{&language_, root(patterns[0])};
+    for (const Syntax& other : patterns.subspan(1)) {
+      earlier_ = variables_.size();
+      shares_class_ = false;
+      query.others.push_back(root(other));
+      if (!shares_class_) {
+        reader_.fail(other.token, "this pattern shares no class with those before it",
+                     "use one of their variables here");
+      }
     }
-    return {&language_, std::move(root), std::move(variables_)};
+    query.variables = std::move(variables_);
+    return query;
   }
 
  private:
-  Pattern pattern(const Syntax& syntax) {
+  Pattern root(const Syntax& syntax) {
+    Pattern made = pattern(syntax);
+    if (made.form != Pattern::Form::Node) {
+      reader_.fail(syntax.token, "a pattern needs an op at its root",
+                   "(?f ?xs...) matches any node");
+    }
+    return made;
+  }
+
+  void count_part(const Syntax& syntax) {
     if (++size_ > kMaxPatternSize) {
       reader_.fail(syntax.token, fmt::format("a pattern has at most {} parts", kMaxPatternSize));
     }
+  }
+
+  Pattern pattern(const Syntax& syntax) {
+    count_part(syntax);
     if (syntax.is(Token::Kind::Variable) && !syntax.token.qualifier()) {
       if (syntax.binder) reader_.fail_expected(syntax.token, "an op after '@'");
+      if (syntax.brackets) reader_.fail(*syntax.brackets, "only an op has attributes");
       return {.form = syntax.repeated ? Pattern::Form::Run : Pattern::Form::Variable,
               .variable = bind(syntax.token, kClassType, syntax.repeated)};
     }
@@ -50,7 +72,26 @@ class PatternParser {
       arguments = take_attribute(head.token, arguments, node);
     }
     add_children(head.token, arguments, node);
+    if (head.brackets || std::ranges::any_of(arguments, [&](auto& a) { return is_noted(a); })) {
+      add_condition({node.op, head, arguments}, node);
+    }
     return node;
+  }
+
+  bool is_noted(const Syntax& operand) const {
+    return language_.notation() != nullptr && is_written_out(operand) && !operand.repeated &&
+           !operand.binder;
+  }
+
+  void add_condition(const WrittenNode& written, Pattern& node) {
+    node.condition = language_.notation()->condition(reader_, written);
+    node.attribute.reset();
+    if (node.node_variable == kNoVariable) node.node_variable = nameless(kNodeType);
+  }
+
+  VariableId nameless(Type type) {
+    variables_.push_back({"_", type});
+    return static_cast<VariableId>(variables_.size() - 1);
   }
 
   void variable_head(const Token& token, Pattern& node) {
@@ -96,9 +137,14 @@ class PatternParser {
       if (argument.repeated && runs == 2 && node.children.back().form == Pattern::Form::Run) {
         reader_.fail(argument.token, "two runs need a pattern between them");
       }
-      node.children.push_back(pattern(argument));
+      if (!is_noted(argument)) {
+        node.children.push_back(pattern(argument));
+      } else if (is_literal(argument)) {
+        count_part(argument);
+        node.children.push_back({.variable = nameless(kClassType), .is_literal = true});
+      }
     }
-    if (node.op) reader_.check_arity(head, *node.op, arguments.size() - runs, runs > 0);
+    if (node.op) reader_.check_arity(head, *node.op, node.children.size() - runs, runs > 0);
   }
 
   VariableId bind(const Token& token, Type type, bool is_run = false) {
@@ -120,6 +166,7 @@ class PatternParser {
           token, fmt::format("'?{}' has type {} here, but {} before", token.name(),
                              language_.type_name(type), language_.type_name(variables_[id].type)));
     }
+    shares_class_ |= id < earlier_ && type == kClassType;
     return id;
   }
 
@@ -127,6 +174,9 @@ class PatternParser {
   const Language& language_;
   std::vector<Variable> variables_;
   std::size_t size_ = 0;
+  /// How many variables the patterns before this one have, and whether it names a class of theirs.
+  std::size_t earlier_ = 0;
+  bool shares_class_ = false;
 };
 
 }  // namespace
@@ -138,13 +188,21 @@ VariableId find_variable(std::span<const Variable> variables, std::string_view n
   return static_cast<VariableId>(found - variables.begin());
 }
 
-Query build_query(const Reader& reader, const Syntax& syntax) {
-  return PatternParser(reader).parse(syntax);
+std::vector<Syntax> read_patterns(Reader& reader) {
+  std::vector<Syntax> patterns;
+  do {
+    patterns.push_back(reader.read());
+  } while (reader.accept("and"));
+  return patterns;
+}
+
+Query build_query(const Reader& reader, std::span<const Syntax> patterns) {
+  return PatternParser(reader).parse(patterns);
 }
 
 Query parse_query(Language& language, const Source& source) {
   Reader reader(language, source);
-  Query query = build_query(reader, reader.read());
+  Query query = build_query(reader, read_patterns(reader));
   if (!reader.at_end()) reader.fail_expected(reader.peek(), "the end of the pattern");
   return query;
 }

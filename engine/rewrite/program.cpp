@@ -40,6 +40,7 @@ class Compiler {
 
   Program compile(bool sees_ids) {
     add_site(query_.pattern, kNone, 0);
+    for (const Pattern& other : query_.others) add_site(other, kNone, 0);
     for (LocatedAtom& located : atoms_) located.atom.relevant = relevant_changes(located, sees_ids);
     program_.row.push_back(atoms_[0].atom.base + frame::kOwner);
     for (const std::vector<Register>& words : words_) {
@@ -153,6 +154,18 @@ class Compiler {
     return step;
   }
 
+  /// The way from one pattern of a query to another: through a class that both name.
+  std::optional<Join> cross_over(const LocatedAtom& located) const {
+    if (const Register own = bound_[located.class_group]; own != kNone) {
+      return Join{located.atom, Access::Members, own};
+    }
+    for (std::uint32_t k = 0; k < located.child_groups.size(); ++k) {
+      const Register child = bound_[located.child_groups[k]];
+      if (child != kNone) return Join{located.atom, Access::Uses, child, k};
+    }
+    return std::nullopt;
+  }
+
   /// The way to reach an atom from those that are placed, if it is next to one.
   std::optional<Join> reach(std::uint32_t target, const std::vector<bool>& placed) const {
     const LocatedAtom& located = atoms_[target];
@@ -166,6 +179,7 @@ class Compiler {
                     atoms_[other].position};
       }
     }
+    if (!step && !query_.others.empty()) step = cross_over(located);
     if (!step) return std::nullopt;
     const std::optional<Join> lookup = as_lookup(located);
     return lookup ? lookup : step;

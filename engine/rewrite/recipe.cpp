@@ -97,6 +97,9 @@ class Recipe::Batch {
 std::optional<Recipe> Recipe::compile(const Rule& rule) {
   const Action& action = *rule.action;
   if (action.callback || !action.clauses.empty() || action.left) return std::nullopt;
+  if (std::ranges::any_of(rule.left.nodes(), [](auto* node) { return !!node->condition; })) {
+    return std::nullopt;
+  }
   Code all{.width = column_of(rule.left, static_cast<VariableId>(rule.left.variables.size()))};
   const std::optional<Slot> result = add_steps(all, rule.left, action.right);
   if (!result) return std::nullopt;

@@ -8,6 +8,7 @@
 #include <set>
 
 #include "engine/rewrite/action_parser.hpp"
+#include "engine/rewrite/analysis_parser.hpp"
 #include "engine/rewrite/pattern_parser.hpp"
 
 namespace untwist::rewrite {
@@ -40,8 +41,12 @@ class FileParser {
     if (keyword.is_word("op")) return declare_op();
     if (keyword.is_word("family")) return declare_family();
     if (keyword.is_word("open")) return language_.allow_any_op();
-    const std::array<std::string, 4> known{"rule", "op", "family", "open"};
-    reader_.fail_expected(keyword, "'rule', 'op', 'family' or 'open'",
+    if (keyword.is_word("analysis")) return declare_analysis();
+    if (keyword.is_word("case")) return add_case();
+    if (keyword.is_word("fold") || keyword.is_word("prune")) return fold(keyword);
+    const std::array<std::string, 8> known{"rule",     "op",   "family", "open",
+                                           "analysis", "case", "fold",   "prune"};
+    reader_.fail_expected(keyword, "'rule', 'op', 'family', 'open' or 'analysis'",
                           keyword.kind == Token::Kind::Word ? suggest(keyword.text, known) : "");
   }
 
@@ -93,18 +98,64 @@ class FileParser {
                          [members = std::move(members)](OpId op) { return members.contains(op); });
   }
 
-  std::string rule_name() {
-    const Token token = word("the rule's name");
-    std::string_view name = token.text;
-    if (name.size() > 1 && name.ends_with(':')) {
-      name.remove_suffix(1);
+  // analysis NAME TYPE JOIN
+  void declare_analysis() {
+    const Token name = word("the analysis's name");
+    const Token type = word("'int' or 'bool'");
+    rewrite::declare_analysis(reader_, name, type, word("how two values are joined"));
+  }
+
+  // case NAME: PATTERN CLAUSES => EXPRESSION
+  void add_case() {
+    DeclaredAnalysis& analysis = analysis_named(reader_, label("the analysis's name"));
+    const Syntax pattern = reader_.read();
+    Query query = build_query(reader_, {&pattern, 1});
+    const std::vector<ClauseSyntax> conditions = clauses();
+    reader_.expect("=>");
+    const Syntax value = reader_.read();
+    auto action = build_action(reader_, query, conditions, {&value, 1}, analysis.type);
+    rewrite::add_case(reader_, pattern, analysis, {std::move(query), std::move(action)});
+  }
+
+  // fold NAME, or prune NAME
+  void fold(const Token& keyword) {
+    const Token name = word("the analysis's name");
+    DeclaredAnalysis& analysis = analysis_named(reader_, name);
+    if (analysis.join != DeclaredAnalysis::Join::Same) {
+      reader_.fail(name, "only an analysis whose values are joined by 'same' can be folded");
+    }
+    analysis.folds = true;
+    analysis.prunes |= keyword.is_word("prune");
+  }
+
+  /// A word with a colon after it, without that.
+  Token label(std::string_view what) {
+    Token token = word(what);
+    if (token.text.size() > 1 && token.text.ends_with(':')) {
+      token.text.remove_suffix(1);
     } else if (!reader_.accept(":")) {
-      reader_.fail_expected(reader_.peek(), "':' after the rule's name");
+      reader_.fail_expected(reader_.peek(), fmt::format("':' after {}", what));
     }
-    if (!names_.insert(name).second) {
-      reader_.fail(token, fmt::format("there is already a rule named '{}'", name));
+    return token;
+  }
+
+  std::string rule_name() {
+    const Token name = label("the rule's name");
+    if (!names_.insert(name.text).second) {
+      reader_.fail(name, fmt::format("there is already a rule named '{}'", name.text));
     }
-    return std::string(name);
+    return std::string(name.text);
+  }
+
+  /// TERM, or A == B and C == D ...
+  std::vector<Syntax> sides() {
+    std::vector<Syntax> all{reader_.read()};
+    if (!reader_.accept("==")) return all;
+    for (all.push_back(reader_.read()); reader_.accept("and"); all.push_back(reader_.read())) {
+      all.push_back(reader_.read());
+      reader_.expect("==");
+    }
+    return all;
   }
 
   std::vector<ClauseSyntax> clauses() {
@@ -125,28 +176,29 @@ class FileParser {
 
   void rule(const Token& keyword) {
     Rule rule{.name = rule_name(), .place = reader_.source().place(keyword.offset)};
-    const Syntax pattern = reader_.read();
-    rule.left = build_query(reader_, pattern);
+    rule.offset = keyword.offset;
+    const std::vector<Syntax> patterns = read_patterns(reader_);
+    rule.left = build_query(reader_, patterns);
     const std::vector<ClauseSyntax> conditions = clauses();
     const Token arrow = reader_.take();
     if (!arrow.is_word("=>") && !arrow.is_word("<=>")) {
       reader_.fail_expected(arrow, "'=>', '<=>', 'if' or 'let'");
     }
-    const Syntax first = reader_.read();
-    std::optional<Syntax> second;
-    if (arrow.is_word("=>") && reader_.accept("==")) second = reader_.read();
+    if (arrow.is_word("<=>") && patterns.size() > 1) {
+      reader_.fail(arrow, "a rule with several patterns goes one way", "write =>");
+    }
+    const std::vector<Syntax> right = arrow.is_word("=>") ? sides() : std::vector{reader_.read()};
     if (reader_.peek().is_word("if") || reader_.peek().is_word("let")) {
       reader_.fail(reader_.peek(), "a clause goes before the arrow");
     }
     rule.text =
         reader_.source().text().substr(keyword.offset, reader_.end_of_taken() - keyword.offset);
-    rule.action = build_action(reader_, rule.left, conditions, second ? &first : nullptr,
-                               second ? *second : first);
+    rule.action = build_action(reader_, rule.left, conditions, right);
     rules_.push_back(rule);
     if (arrow.is_word("<=>")) {
       rule.reversed = true;
-      rule.left = build_query(reader_, first);
-      rule.action = build_action(reader_, rule.left, conditions, nullptr, pattern);
+      rule.left = build_query(reader_, right);
+      rule.action = build_action(reader_, rule.left, conditions, patterns);
       rules_.push_back(std::move(rule));
     }
   }

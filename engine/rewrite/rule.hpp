@@ -30,9 +30,11 @@ struct Rule {
   Query left;
   /// The clauses and the right side.
   std::shared_ptr<const Action> action;
+  /// Where `text` begins in its source.
+  std::size_t offset = 0;
 };
 
-/// The rules of a file, in order. Its `op` and `family` lines are added to the language.
+/// The rules of a file, in order. Its ops, families and analyses are added to the language.
 /// Throws InputError with a place, a caret and, where there is one, a suggestion.
 std::vector<Rule> parse_rules(Language& language, const Source& source);
 

@@ -45,6 +45,7 @@ bool looks_beyond_match(const Action& action) {
   };
   if (action.callback) return !action.language->has_local_functions();
   return in_side(action.right) || (action.left && in_side(*action.left)) ||
+         std::ranges::any_of(action.further, in_side) ||
          std::ranges::any_of(action.clauses, [&](const Clause& clause) {
            return looks_beyond_match(clause.value, *action.language, true);
          });
@@ -71,6 +72,9 @@ class Runner::State {
  private:
   Stop iterate_until_stop();
   void update_index();
+  void find_matches();
+  bool hasten_schedules();
+  static bool meets_conditions(CompiledRule& rule, const std::uint32_t* row);
   void apply_matches();
   std::size_t apply_recipes(std::size_t first);
   void apply_recipe(std::size_t rule, Need need);
@@ -94,6 +98,9 @@ class Runner::State {
   /// The graph that the index describes.
   EGraph* graph_ = nullptr;
 
+  /// Whether any rule's schedule holds matches.
+  bool is_holding_ = false;
+
   // The run in progress.
   const RunOptions* options_ = nullptr;
   Clock::time_point start_;
@@ -114,6 +121,9 @@ void Runner::State::add_rule(Rule rule) {
   ready.program = compile(rule.left, !ready.recipe, index_);
   ready.may_wait = looks_beyond_match(*rule.action);
   if (ready.may_wait) ready.script.reset();  // It does not tell a dropped match from an idle one.
+  for (const Pattern* node : rule.left.nodes()) {
+    if (node->condition) ready.conditional.push_back(*node);
+  }
   ready.match.values.resize(rule.action->variable_count);
   ready.match.runs.resize(rule.left.variables.size());
   compiled.push_back(std::move(ready));
@@ -138,7 +148,9 @@ RunResult Runner::State::run(EGraph& graph, const RunOptions& options) {
   start_ = Clock::now();
   next_progress_ = options.progress_seconds;
   iterations_ = 0;
-  unobserved_ = !options.observer && !options.dry_run && graph.history() == nullptr;
+  const bool unobserved = !options.observer && !options.dry_run && graph.history() == nullptr;
+  // Rows that were sifted for a recipe are of no use to an observer.
+  if (std::exchange(unobserved_, unobserved) != unobserved && is_holding_) rematch();
   graph.rebuild();
   if (graph_ != &graph) Internals::changes(graph).forget();
   graph_ = &graph;
@@ -160,15 +172,14 @@ RunResult Runner::State::run(EGraph& graph, const RunOptions& options) {
 }
 
 Stop Runner::State::iterate_until_stop() {
-  while (iterations_ < options_->limits.iterations) {
+  while (!options_->goal || !options_->goal(*graph_)) {
+    if (iterations_ == options_->limits.iterations) return Stop::IterationLimit;
     merged_rules_.clear();
     unchecked_rows_ = 0;
     check_nodes();
     check_time_and_memory(0);
     update_index();
-    for (CompiledRule& rule : compiled) rule.pending.clear();
-    finder_.find(
-        {*graph_, index_, compiled, profile, unobserved_, options_->time_rules, options_->threads});
+    find_matches();
     Internals::changes(*graph_).catch_up(this, graph_->node_id_count());
 
     const std::pair before{graph_->node_id_count(), graph_->class_count()};
@@ -179,9 +190,34 @@ Stop Runner::State::iterate_until_stop() {
     rebuild();
     if (is_quiet()) retry_waiting();
     ++iterations_;
-    if (is_quiet()) return Stop::Saturated;
+    if (is_quiet() && !hasten_schedules()) return Stop::Saturated;
   }
-  return Stop::IterationLimit;
+  return Stop::Goal;
+}
+
+void Runner::State::find_matches() {
+  const bool is_scheduled = options_->back_off || is_holding_;
+  const std::vector<RuleProfile> before = is_scheduled ? profile : std::vector<RuleProfile>();
+  for (CompiledRule& rule : compiled) rule.pending.clear();
+  finder_.find(
+      {*graph_, index_, compiled, profile, unobserved_, options_->time_rules, options_->threads});
+  is_holding_ = false;
+  for (std::size_t k = 0; k < before.size(); ++k) {
+    CompiledRule& rule = compiled[k];
+    if (!rule.enabled) rule.schedule.forget();
+    rule.schedule.admit(options_->back_off, profile[k].matches - before[k].matches, rule.pending);
+    is_holding_ |= rule.schedule.is_holding();
+  }
+}
+
+// With nothing else to do, the rule that is next to return does so at once. False if none sits out.
+bool Runner::State::hasten_schedules() {
+  std::uint64_t least = kUnlimited;
+  for (const CompiledRule& rule : compiled) {
+    if (rule.schedule.is_holding()) least = std::min(least, rule.schedule.wait());
+  }
+  for (CompiledRule& rule : compiled) rule.schedule.hasten(least);
+  return is_holding_;
 }
 
 void Runner::State::update_index() {
@@ -189,7 +225,10 @@ void Runner::State::update_index() {
   if (log.reader() != this) {
     log.forget();
     index_.start(*graph_);
-    for (CompiledRule& rule : compiled) rule.waiting.clear();  // Every match is found anew.
+    for (CompiledRule& rule : compiled) {  // Every match is found anew.
+      rule.waiting.clear();
+      rule.schedule.forget();
+    }
   } else {
     index_.update(*graph_);
   }
@@ -314,6 +353,10 @@ void Runner::State::apply_each(std::size_t rule) {
   const Rows& rows = current.pending[Need::All];
   for (const std::uint32_t* row = rows.begin(); row != rows.end(); row += width) {
     if (current.gate && !current.gate(ClassId{row[current.gated_word]})) continue;
+    if (!current.conditional.empty() && !meets_conditions(current, row)) {
+      counts.matches -= std::min<std::uint64_t>(counts.matches, 1);
+      continue;
+    }
     const std::size_t before = graph_->node_id_count();
     const bool merged = script != nullptr ? script->apply(*graph_, row, evaluator_, current.match)
                                           : apply_observed(rule, row);
@@ -324,6 +367,12 @@ void Runner::State::apply_each(std::size_t rule) {
   }
 }
 
+bool Runner::State::meets_conditions(CompiledRule& rule, const std::uint32_t* row) {
+  unpack(row, rule.match);
+  return std::ranges::all_of(
+      rule.conditional, [&](const Pattern& node) { return mismatch(node, rule.match).empty(); });
+}
+
 // Says whether it merged two classes.
 bool Runner::State::apply_observed(std::size_t rule, const std::uint32_t* row) {
   CompiledRule& current = compiled[rule];
@@ -332,16 +381,21 @@ bool Runner::State::apply_observed(std::size_t rule, const std::uint32_t* row) {
   if (graph_->history() != nullptr) {
     tracer.emplace(*graph_, rules[rule], current.match, row + current.program.row.size());
   }
-  const auto sides =
+  const std::size_t equalities =
       evaluator_.evaluate(*graph_, rules[rule], current.match, tracer ? &*tracer : nullptr);
-  if (!sides && current.may_wait) {
+  if (equalities == 0 && current.may_wait) {
     current.waiting.insert(current.waiting.end(), row,
                            row + current.program.row_for(*graph_).size());
   }
-  if (sides && options_->observer) {
-    options_->observer(rules[rule], graph_->find(sides->left), graph_->find(sides->right));
+  bool merged = false;
+  for (std::size_t k = 0; k < equalities; ++k) {
+    const auto [left, right] = evaluator_.sides(k);
+    if (options_->observer) {
+      options_->observer(rules[rule], graph_->find(left), graph_->find(right));
+    }
+    merged |= !options_->dry_run && graph_->merge(left, right);
   }
-  return sides && !options_->dry_run && graph_->merge(sides->left, sides->right);
+  return merged;
 }
 
 void Runner::State::rebuild() {
@@ -386,6 +440,7 @@ std::string_view name(Stop stop) {
     case Stop::IterationLimit: return "iterations";
     case Stop::TimeLimit: return "time";
     case Stop::MemoryLimit: return "memory";
+    case Stop::Goal: return "goal";
     case Stop::Cancelled: break;
   }
   return "cancelled";

@@ -10,6 +10,7 @@
 #include <functional>
 #include <limits>
 #include <memory>
+#include <optional>
 #include <span>
 #include <string_view>
 #include <vector>
@@ -38,9 +39,10 @@ enum class Stop : std::uint8_t {
   TimeLimit,
   MemoryLimit,
   Cancelled,
+  Goal,
 };
 
-/// "saturated", "nodes", "iterations", "time", "memory" or "cancelled".
+/// "saturated", "nodes", "iterations", "time", "memory", "cancelled" or "goal".
 std::string_view name(Stop stop);
 
 struct Progress {
@@ -49,6 +51,13 @@ struct Progress {
   std::size_t nodes = 0;
   std::size_t classes = 0;
   double seconds = 0;
+};
+
+/// A rule that finds more than `matches` new ones sits out for `iterations`. Each time that it
+/// does, both double for it. No match is lost: a run is saturated only once all have been applied.
+struct BackOff {
+  std::uint64_t matches = 1000;
+  std::uint64_t iterations = 5;
 };
 
 struct RunOptions {
@@ -64,6 +73,10 @@ struct RunOptions {
   std::function<void(const Rule&, ClassId left, ClassId right)> observer;
   /// Builds both sides of each match and tells the observer, but merges nothing.
   bool dry_run = false;
+  /// With none, each iteration applies every match.
+  std::optional<BackOff> back_off;
+  /// Asked before each iteration and after the last, of the rebuilt graph. True ends the run.
+  std::function<bool(const EGraph&)> goal;
 };
 
 struct RunResult {

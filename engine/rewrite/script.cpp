@@ -110,7 +110,8 @@ class Script::Compiler {
 
 std::optional<Script> Script::compile(const Rule& rule) {
   const auto is_string = [](const Clause& clause) { return clause.value.type == kStringType; };
-  if (rule.action->callback || std::ranges::any_of(rule.action->clauses, is_string)) {
+  if (rule.action->callback || !rule.action->further.empty() ||
+      std::ranges::any_of(rule.action->clauses, is_string)) {
     return std::nullopt;
   }
   return Compiler(rule).compile();
@@ -124,6 +125,7 @@ std::optional<Script> Script::compile(const Rule& rule) {
     case Kind::Node: return static_cast<NodeId>(bits);
     case Kind::Operator: return Value::handle(bits).as_operator();
     case Kind::Int: return Value::integer(static_cast<std::int64_t>(bits));
+    case Kind::Float: return Value::real(Value::handle(bits).as_float());
     case Kind::Bool: return Value::boolean(bits != 0);
     default: return Value::handle(bits);
   }

@@ -13,7 +13,8 @@ namespace untwist::rewrite {
 
 class Script {
  public:
-  /// Nothing for a callback, or an action that computes strings. It refers to the rule's Action.
+  /// Nothing for a callback, several equalities, or an action that computes strings. It refers to
+  /// the rule's Action.
   static std::optional<Script> compile(const Rule& rule);
 
   /// Applies a row of the rule's Program, and says whether that changed a class. `evaluator` and

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <charconv>
+#include <cmath>
 
 namespace untwist::rewrite {
 namespace {
@@ -50,6 +51,13 @@ std::optional<std::int64_t> parse_integer(std::string_view text) {
   return value;
 }
 
+std::optional<double> parse_real(std::string_view text) {
+  double value = 0;
+  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), value);
+  if (error != std::errc() || end != text.data() + text.size() || std::isnan(value)) return {};
+  return value;
+}
+
 std::string print_literal(const Literal& literal) {
   if (const auto* number = std::get_if<std::int64_t>(&literal)) return std::to_string(*number);
   if (const auto* list = std::get_if<std::vector<std::int64_t>>(&literal)) {
@@ -89,12 +97,28 @@ void Reader::skip_blanks() {
   }
 }
 
-std::size_t Reader::end_of_string() const {
-  for (std::size_t end = position_ + 1; end < text_.size() && text_[end] != '\n'; ++end) {
+std::size_t Reader::end_of_string(std::size_t open) const {
+  for (std::size_t end = open + 1; end < text_.size() && text_[end] != '\n'; ++end) {
     if (text_[end] == '"') return end + 1;
     if (text_[end] == '\\') ++end;
   }
-  source_.fail(position_, "this string is never closed");
+  source_.fail(open, "this string is never closed");
+}
+
+std::size_t Reader::end_of_brackets() const {
+  std::size_t depth = 0;
+  for (std::size_t at = position_; at < text_.size() && text_[at] != '(' && text_[at] != ')';) {
+    if (text_[at] == '[') ++depth;
+    if (text_[at] == ']' && --depth == 0) return at + 1;
+    at = text_[at] == '"' ? end_of_string(at) : at + 1;
+  }
+  source_.fail(position_, "this bracket is never closed");
+}
+
+// A list has no '=', so `(permute ?x[1 0])` has no attributes.
+bool Reader::at_attributes() const {
+  return next_.offset == end_of_taken_ && next_.text.starts_with('[') &&
+         (next_.text == "[]" || next_.text.find('=') != std::string_view::npos);
 }
 
 std::size_t Reader::end_of_word() const {
@@ -119,15 +143,9 @@ Token Reader::scan() {
   if (first == '(') return token_to(Open, position_ + 1);
   if (first == ')') return token_to(Close, position_ + 1);
   if (first == '@' && follows_variable) return token_to(At, position_ + 1);
-  if (first == '"') return token_to(Quoted, end_of_string());
+  if (first == '"') return token_to(Quoted, end_of_string(position_));
   if (first == ']') source_.fail(position_, "this bracket closes nothing");
-  if (first == '[') {
-    const std::size_t end = text_.find_first_of("]()", position_);
-    if (end == std::string_view::npos || text_[end] != ']') {
-      source_.fail(position_, "this bracket is never closed");
-    }
-    return token_to(Quoted, end + 1);
-  }
+  if (first == '[') return token_to(Quoted, end_of_brackets());
   if (text_.substr(position_).starts_with(kEllipsis)) {
     return token_to(Ellipsis, position_ + kEllipsis.size());
   }
@@ -181,6 +199,11 @@ Syntax Reader::read(std::size_t depth) {
   } else if (!syntax.is(Word) && !syntax.is(Token::Kind::Variable) && !syntax.is(Quoted)) {
     fail_expected(syntax.token, "a term");
   }
+  if (!syntax.is_list() && !syntax.is(Quoted) && at_attributes()) {
+    if (language_.notation() == nullptr) fail(next_, "this language has no attributes by name");
+    syntax.brackets = take();
+  }
+  syntax.end = end_of_taken_;
   syntax.repeated = next_.kind == Ellipsis;
   if (syntax.repeated) take();
   return syntax;

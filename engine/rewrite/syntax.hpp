@@ -38,6 +38,10 @@ struct Syntax {
   std::optional<Token> binder;
   /// Whether "..." follows.
   bool repeated = false;
+  /// The [a=1] of this[a=1], in a language with a notation.
+  std::optional<Token> brackets;
+  /// Where it ends in the source, without any "...".
+  std::size_t end = 0;
 
   bool is(Token::Kind kind) const { return token.kind == kind; }
   bool is_list() const { return is(Token::Kind::Open); }
@@ -82,7 +86,9 @@ class Reader {
  private:
   void skip_blanks();
   Token scan();
-  std::size_t end_of_string() const;
+  std::size_t end_of_string(std::size_t open) const;
+  std::size_t end_of_brackets() const;
+  bool at_attributes() const;
   std::size_t end_of_word() const;
 
   Language& language_;
@@ -95,6 +101,9 @@ class Reader {
 
 /// The number, if the text is its one plain spelling: "-3", but not "+3" or "03".
 std::optional<std::int64_t> parse_integer(std::string_view text);
+
+/// The same for any number: "2", "-0.5", "1e-5" or "inf".
+std::optional<double> parse_real(std::string_view text);
 
 /// The text that Reader::literal reads back.
 std::string print_literal(const Literal& literal);

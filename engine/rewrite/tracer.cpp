@@ -10,6 +10,7 @@ using egraph::TermId;
 Tracer::Tracer(EGraph& graph, const Rule& rule, Match& match, const std::uint32_t* nodes)
     : graph_(graph), history_(*graph.history()), match_(match), next_node_(nodes) {
   const TermId matched = instantiate(rule.left.pattern);
+  for (const Pattern& other : rule.left.others) instantiate(other);
   root_ = with_term(match.root, matched);
   history_.set_cause({history_.rule_id(rule.name), rule.reversed, matched});
 }

@@ -1,6 +1,7 @@
 // The values that rules compute with, and their types.
 #pragma once
 
+#include <bit>
 #include <cstdint>
 #include <string>
 #include <string_view>
@@ -15,7 +16,17 @@ using egraph::NodeId;
 using egraph::Operator;
 using egraph::OpId;
 
-enum class Kind : std::uint8_t { Class, Node, Operator, Int, Bool, String, Attribute, Handle };
+enum class Kind : std::uint8_t {
+  Class,
+  Node,
+  Operator,
+  Int,
+  Bool,
+  String,
+  Attribute,
+  Handle,
+  Float
+};
 
 /// A node is also accepted where a class or an operator is wanted, and stands for its own.
 struct Type {
@@ -30,6 +41,7 @@ inline constexpr Type kClassType{Kind::Class};
 inline constexpr Type kNodeType{Kind::Node};
 inline constexpr Type kOperatorType{Kind::Operator};
 inline constexpr Type kIntType{Kind::Int};
+inline constexpr Type kFloatType{Kind::Float};
 inline constexpr Type kBoolType{Kind::Bool};
 inline constexpr Type kStringType{Kind::String};
 
@@ -44,6 +56,8 @@ class Value {
   Value(Operator head)
       : kind_(Kind::Operator), bits_(index(head.op) | std::uint64_t{index(head.attr)} << 32) {}
   static Value integer(std::int64_t n) { return {Kind::Int, static_cast<std::uint64_t>(n)}; }
+  /// The two zeros are one value.
+  static Value real(float x) { return {Kind::Float, std::bit_cast<std::uint32_t>(x + 0.0F)}; }
   static Value boolean(bool truth) { return {Kind::Bool, truth ? 1U : 0U}; }
   static Value handle(std::uint64_t bits) { return {Kind::Handle, bits}; }
   /// The text is not copied, and must outlive the match.
@@ -61,6 +75,7 @@ class Value {
     return {static_cast<OpId>(bits_), static_cast<AttrId>(bits_ >> 32)};
   }
   std::int64_t as_int() const { return static_cast<std::int64_t>(bits_); }
+  float as_float() const { return std::bit_cast<float>(static_cast<std::uint32_t>(bits_)); }
   bool as_bool() const { return bits_ != 0; }
   std::uint64_t as_handle() const { return bits_; }
   std::string_view as_string() const { return *text_; }

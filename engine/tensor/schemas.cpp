@@ -8,6 +8,7 @@
 #include <array>
 #include <charconv>
 #include <map>
+#include <set>
 
 #include "engine/support/name_map.hpp"
 #include "engine/support/source.hpp"
@@ -188,6 +189,19 @@ bool is_float_attribute(std::string_view op, std::string_view name) {
   return std::ranges::any_of(schemas_of(op), [&](const Schema& schema) {
     return detail(schema, name, ':').value_or("").starts_with("float");
   });
+}
+
+std::vector<std::string> attribute_names(std::string_view op, std::optional<std::int64_t> opset) {
+  std::set<std::string> names;
+  for (const Schema& schema : schemas_of(op)) {
+    if (opset && &schema != schema_at(op, *opset)) continue;
+    for (std::string_view rest = schema.details; !rest.empty();) {
+      std::string_view word = take_until(rest, ' ');
+      const std::string_view name = take_until(word, ':');
+      if (!word.empty() && !word.starts_with("graph")) names.emplace(name);
+    }
+  }
+  return {names.begin(), names.end()};
 }
 
 OperandCount operand_count(std::string_view op, std::optional<std::int64_t> opset) {

@@ -19,6 +19,10 @@ bool is_standard_op(std::string_view op);
 /// Whether the attribute `name` of a standard op holds floats, at any opset.
 bool is_float_attribute(std::string_view op, std::string_view name);
 
+/// The attributes of a standard op at one opset or, with none, at any. Sorted, and without bodies.
+std::vector<std::string> attribute_names(std::string_view op,
+                                         std::optional<std::int64_t> opset = {});
+
 /// By default, any number.
 struct OperandCount {
   std::uint32_t least = 0;

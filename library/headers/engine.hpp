@@ -7,5 +7,6 @@
 #include "engine/egraph/egraph.hpp"
 #include "engine/egraph/explain.hpp"
 #include "engine/extract/cheapest.hpp"
+#include "engine/rewrite/analyses.hpp"
 #include "engine/rewrite/runner.hpp"
 #include "engine/rewrite/term.hpp"

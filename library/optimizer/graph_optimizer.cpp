@@ -109,6 +109,7 @@ GraphOptimizer::GraphOptimizer(Job& job, const Graph& graph, const std::vector<O
   if (job.record_history) tensors_.graph().record_history();
   imported_ = rules::import_graph(tensors_, graph, captured);
   rules::declare_functions(tensors_, planner_);
+  for (const RuleFunction& own : job.options.functions) rules::declare_function(tensors_, own);
   for (const Source& source : job.rule_files) {
     for (rewrite::Rule& rule : rewrite::parse_rules(tensors_.language(), source)) {
       runner_.add_rule(std::move(rule));

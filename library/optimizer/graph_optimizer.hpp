@@ -9,6 +9,7 @@
 #include "library/optimizer/lower/lowering.hpp"
 #include "library/optimizer/report/report.hpp"
 #include "library/optimizer/select/selection.hpp"
+#include "rules/language/domains.hpp"
 #include "rules/language/planner.hpp"
 
 namespace untwist {
@@ -35,6 +36,7 @@ struct Job {
   /// With the backend's rows and those of the options.
   OpTable table;
   std::vector<Source> rule_files;
+  rules::OfferedDomains domains;
   /// Whether e-graphs keep what egraph::explain() needs.
   bool record_history = false;
   /// If set, extract() checks the caller's own rules and rows on what they matched.

@@ -172,6 +172,7 @@ std::vector<Boundary> prepare(Job& job, Model& model) {
   // of its graph. A node that this shows to be broken is the input's fault.
   changed |= !job.backend.layouts.empty() && has_unknown_ranks(model);
   if (changed && job.options.infer_types) infer_types(model, job.table);
+  job.domains.offer(model, job.table);
   return boundaries;
 }
 
@@ -209,6 +210,7 @@ Report optimize(Model& model, const BackendSpec& target, const Options& options,
     report.lower_bound += bound * static_cast<double>(runs);
     report.after += times(count_transposes(graph), runs);
   });
+  job.domains.withdraw_unused(model);
   if (options.infer_types) check_types(job, model);
   report.host_nodes = check_limits(model, job.table, backend);
   report.remaining = find_conflicts(model, job.table, backend);

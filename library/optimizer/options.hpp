@@ -10,6 +10,7 @@
 
 #include "backends/cost/objective.hpp"
 #include "engine/support/source.hpp"
+#include "rules/language/rule_function.hpp"
 
 namespace untwist {
 
@@ -56,6 +57,8 @@ struct Options {
   /// Called about ten times a second during the search, with the number of nodes in the e-graph at
   /// hand. What it throws ends the run.
   std::function<void(std::size_t)> progress;
+  /// Further functions that rules can call.
+  std::vector<RuleFunction> functions;
 };
 
 }  // namespace untwist

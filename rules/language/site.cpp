@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "engine/tensor/attributes.hpp"
+#include "engine/tensor/schemas.hpp"
 
 namespace untwist::rules {
 namespace {
@@ -156,6 +157,22 @@ Operation lift(const Graph& graph, const Node& node, const OpRow* row,
   operation.results.clear();
   for (const ValueId output : node.outputs) operation.results.push_back(output != kNoValue);
   return operation;
+}
+
+std::string schema_fault(const Operation& operation, std::span<const DType> operands,
+                         std::span<const DType> results, std::int64_t opset) {
+  std::vector<Slot> inputs;
+  const auto place = [&](std::size_t input, DType dtype) {
+    inputs.resize(std::max(inputs.size(), input + 1));
+    inputs[input] = dtype;
+  };
+  for (std::size_t k = 0; k < operands.size(); ++k) place(operation.input_of(k), operands[k]);
+  for (const LiftedOperand& list : operation.lifted) place(list.input, list.dtype);
+  std::vector<Slot> outputs(operation.results.size());
+  for (std::size_t k = 0; k < outputs.size(); ++k) {
+    if (operation.results[k]) outputs[k] = k < results.size() ? results[k] : DType::unknown;
+  }
+  return untwist::schema_fault(operation.node, inputs, outputs, opset);
 }
 
 std::optional<LiftedOperand> sizes_read(const Site& site) {

@@ -81,6 +81,11 @@ struct Site {
 Operation lift(const Graph& graph, const Node& node, const OpRow* row,
                std::vector<ValueId>& operands);
 
+/// Why the opset does not allow the operation on these element types; empty if it does. `results`
+/// may be empty.
+std::string schema_fault(const Operation& operation, std::span<const DType> operands,
+                         std::span<const DType> results, std::int64_t opset);
+
 /// What a Shape or a Size gives, if its operand's rank is known.
 std::optional<LiftedOperand> sizes_read(const Site& site);
 

@@ -5,6 +5,7 @@
 #include "engine/tensor/inference/infer.hpp"
 #include "engine/tensor/interpreter/interpreter.hpp"
 #include "engine/tensor/perm.hpp"
+#include "rules/language/notation.hpp"
 #include "rules/language/vocabulary.hpp"
 
 namespace untwist::rules {
@@ -59,6 +60,13 @@ void TensorEGraph::declare_sorts_and_ops() {
   };
   movement_sort_ = language_.add_attribute_sort(
       {"movement", parse_move, [this](AttrId id) { return print_move(moves_, symbols_, id); }});
+  const auto parse_list = [this](const Literal& literal) -> std::optional<AttrId> {
+    const auto* numbers = std::get_if<std::vector<std::int64_t>>(&literal);
+    if (numbers == nullptr) return {};
+    return list({numbers->begin(), numbers->end()}).as_attr();
+  };
+  list_sort_ = language_.add_attribute_sort({"list", parse_list});
+  language_.set_notation(make_notation(*this));
   const auto no_literal = [](const Literal&) { return std::optional<AttrId>(); };
   plan_sort_ = language_.add_attribute_sort({"plan", no_literal, print_number});
   const auto number = language_.add_attribute_sort({"index", parse_number, print_number});
@@ -174,6 +182,22 @@ Added TensorEGraph::add_leaf(Leaf leaf) {
   return graph_.add({ops_.value, AttrId{static_cast<std::uint32_t>(leaves_.size() - 1)}});
 }
 
+ClassId TensorEGraph::add_constant(const TensorPtr& data) {
+  const std::size_t hash = std::hash<std::string_view>()(
+      {reinterpret_cast<const char*>(data->bytes.data()), data->bytes.size()});
+  for (auto [at, end] = made_constants_.equal_range(hash); at != end; ++at) {
+    const Tensor& known = *leaf(at->second).data;
+    if (known.dtype == data->dtype && known.dims == data->dims && known.strings == data->strings &&
+        std::ranges::equal(known.bytes, data->bytes)) {
+      return graph_.class_of(at->second);
+    }
+  }
+  const Shape shape(data->dims.begin(), data->dims.end());
+  const Added added = add_leaf({kNoValue, {data->dtype, shape}, data});
+  made_constants_.emplace(hash, added.node);
+  return added.id;
+}
+
 Added TensorEGraph::add_sizes(const LiftedOperand& sizes) {
   std::string key{static_cast<char>(sizes.dtype), static_cast<char>(sizes.scalar)};
   append_key(key, moves_.intern(sizes.elements));
@@ -211,15 +235,19 @@ SiteId TensorEGraph::infer_site(Operator head, std::span<const ClassId> operands
   one.nodes.push_back(node);
   try {
     infer_types(one, dialect_.opsets, symbols_, dialect_.table);
-  } catch (const InputError&) {
+  } catch (const InputError& error) {
+    refuse(error.what());
     return kNoSite;
   }
   for (const ValueId output : node.outputs) {
     site.types.push_back(output == kNoValue ? TensorType{} : one.values[output].type);
   }
   site.row = dialect_.table.find(node, dialect_.opsets);
-  // The model's opsets do not have this op.
-  if (site.row == nullptr && site.operation.instance == 0) return kNoSite;
+  if (site.row == nullptr && site.operation.instance == 0) {
+    refuse("opset " + std::to_string(opset_version(dialect_.opsets, node.domain)) +
+           " does not have " + node.op);
+    return kNoSite;
+  }
   if (site.row != nullptr) site.axes = working_axes(one, node, *site.row);
   return intern(std::move(site));
 }

@@ -11,6 +11,8 @@
 
 #include <deque>
 #include <functional>
+#include <map>
+#include <utility>
 
 #include "engine/rewrite/language.hpp"
 #include "engine/tensor/tally.hpp"
@@ -75,9 +77,15 @@ class TensorEGraph final : private egraph::Analysis {
   const SymbolTable& symbols() const { return symbols_; }
   const Caps& caps() const { return caps_; }
   const Ops& ops() const { return ops_; }
-  /// The types, in rules, of a movement and of a reordering plan.
+  /// The types, in rules, of a movement, of a reordering plan and of a list of sizes.
   rewrite::Type movement_sort() const { return movement_sort_; }
   rewrite::Type plan_sort() const { return plan_sort_; }
+  rewrite::Type list_sort() const { return list_sort_; }
+  /// A list is interned as a shape is, so it may hold symbolic sizes, and `=` compares ids.
+  rewrite::Value list(const Shape& items) { return AttrId{egraph::index(moves_.intern(items))}; }
+  const Shape& items(rewrite::Value list) const {
+    return moves_.shape(ShapeId{egraph::index(list.as_attr())});
+  }
 
   const Facts& facts(ClassId id) const { return facts_[egraph::index(graph_.find(id))]; }
   TensorType type(ClassId id) const;
@@ -104,9 +112,16 @@ class TensorEGraph final : private egraph::Analysis {
                     NodeId origin = egraph::kNoNode);
   egraph::Added add_result(ClassId tuple, std::size_t k);
   egraph::Added add_leaf(Leaf leaf);
+  /// For a constant that a rule makes. Equal data has one class.
+  ClassId add_constant(const TensorPtr& data);
   egraph::Added add_sizes(const LiftedOperand& sizes);
   const Leaf& leaf(NodeId node) const { return leaves_[egraph::index(graph_.attr(node))]; }
   const LiftedOperand& sizes(NodeId node) const { return sizes_[egraph::index(graph_.attr(node))]; }
+
+  /// Notes why a rule's node could not be made, for someone who asks about a dropped match.
+  void refuse(std::string reason) { refusal_ = std::move(reason); }
+  /// The last such reason since this was last called.
+  std::string take_refusal() { return std::exchange(refusal_, {}); }
 
   /// The bodies of the operation with this `instance`; empty if it has none.
   std::vector<Body>& bodies(std::uint32_t instance) { return instances_[instance]; }
@@ -155,7 +170,7 @@ class TensorEGraph final : private egraph::Analysis {
   Moves moves_;
   mutable ConstantEvaluator constants_;
   Ops ops_{};
-  rewrite::Type movement_sort_, plan_sort_;
+  rewrite::Type movement_sort_, plan_sort_, list_sort_;
   /// By OpId; empty for the language's own.
   std::vector<OpName> op_names_;
 
@@ -171,6 +186,9 @@ class TensorEGraph final : private egraph::Analysis {
   std::deque<Operation> attributes_;
   Interner attribute_ids_;
   std::vector<Leaf> leaves_;
+  /// Those that rules have made, by the hash of their bytes.
+  std::multimap<std::size_t, NodeId> made_constants_;
+  std::string refusal_;
   std::vector<LiftedOperand> sizes_;
   Interner size_ids_;
   std::deque<std::vector<Body>> instances_{1};

@@ -15,6 +15,7 @@ using egraph::Operator;
 using rewrite::Arguments;
 using rewrite::kBoolType;
 using rewrite::kClassType;
+using rewrite::kFloatType;
 using rewrite::kIntType;
 using rewrite::kNodeType;
 using rewrite::kOperatorType;
@@ -39,16 +40,10 @@ std::optional<Perm> as_perm(const Shape& list) {
   return is_static(list) && is_permutation(perm) ? std::optional(std::move(perm)) : std::nullopt;
 }
 
-/// A list is interned as a shape is, so it may hold symbolic sizes, and `=` compares ids.
 class Vocabulary {
  public:
-  explicit Vocabulary(TensorEGraph& tensors) : tensors_(tensors), moves_(tensors.moves()) {
-    const auto parse = [this](const rewrite::Literal& literal) -> std::optional<AttrId> {
-      const auto* numbers = std::get_if<Ints>(&literal);
-      return numbers == nullptr ? std::nullopt : std::optional(list(*numbers).as_attr());
-    };
-    list_ = tensors.language().add_attribute_sort({"list", parse});
-  }
+  explicit Vocabulary(TensorEGraph& tensors)
+      : tensors_(tensors), moves_(tensors.moves()), imported_(tensors.graph().node_id_count()) {}
 
   /// The language's functions share ownership of `self`.
   static void declare(const std::shared_ptr<Vocabulary>& self) {
@@ -59,7 +54,7 @@ class Vocabulary {
       const auto call = [self, member](egraph::EGraph&, Arguments a) { return (*self.*member)(a); };
       self->tensors_.language().add_function({name, std::move(parameters), result, call, tail});
     };
-    const Type list = self->list_;
+    const Type list = self->tensors_.list_sort();
     add("list", {}, list, &V::make_list, kIntType);
     add("range", {kIntType, kIntType}, list, &V::range);
     add("join", {}, list, &V::join, list);
@@ -84,6 +79,12 @@ class Vocabulary {
     add("int", {kOperatorType, kStringType, kIntType}, kIntType, &V::get_int);
     add("ints", {kOperatorType, kStringType, list}, list, &V::get_ints);
     add("text", {kOperatorType, kStringType, kStringType}, kStringType, &V::get_text);
+    add("float", {kOperatorType, kStringType, kFloatType}, kFloatType, &V::get_float);
+    add("with-float", {kOperatorType, kStringType, kFloatType}, kOperatorType, &V::with);
+    add("extents", {kNodeType}, list, &V::extents);
+    add("with-extents", {kOperatorType, list}, kOperatorType, &V::with_extents);
+    add("with-results", {kOperatorType, kIntType}, kOperatorType, &V::with_results);
+    add("position", {kNodeType}, kIntType, &V::position);
     add("with-int", {kOperatorType, kStringType, kIntType}, kOperatorType, &V::with);
     add("with-ints", {kOperatorType, kStringType, list}, kOperatorType, &V::with);
     add("with-text", {kOperatorType, kStringType, kStringType}, kOperatorType, &V::with);
@@ -94,9 +95,9 @@ class Vocabulary {
 
   // Lists.
 
-  Value list(const Shape& items) { return AttrId{index(moves_.intern(items))}; }
+  Value list(const Shape& items) { return tensors_.list(items); }
   Value list(const Ints& numbers) { return list(Shape(numbers.begin(), numbers.end())); }
-  const Shape& items(Value value) const { return moves_.shape(ShapeId{index(value.as_attr())}); }
+  const Shape& items(Value value) const { return tensors_.items(value); }
   Value text(std::string_view content) { return Value::string(*texts_.emplace(content).first); }
 
   Result make_list(Arguments a) {
@@ -193,8 +194,13 @@ class Vocabulary {
     return moved(a[0], moves_.intern(from, {}, moves_.intern(to)));
   }
 
-  // Attributes. They speak of the axes of the standard op, so a node in another layout has none to
-  // read or to set.
+  Result position(Arguments a) {
+    const std::uint32_t origin = index(tensors_.origin(a[0].as_node()));
+    return origin < imported_ ? Result(Value::integer(origin)) : std::nullopt;
+  }
+
+  // Attributes. They speak of the axes of the standard op, so a rule that has not heard of layouts
+  // must get no answer for a node in another. One that has, asks about (standard ?f).
 
   std::optional<Operation> operation(Value head) const {
     if (tensors_.row_of(head.as_operator().op) == nullptr) return {};
@@ -231,6 +237,27 @@ class Vocabulary {
     return tensors_.head_of(*changed);
   }
 
+  Result extents(Arguments a) {
+    if (!operation(tensors_.graph().head(a[0].as_node()))) return {};
+    const Site& site = tensors_.site(tensors_.site_of(a[0].as_node()));
+    const auto sizes = site.row == nullptr ? std::nullopt : site.extents();
+    return sizes ? Result(list(*sizes)) : std::nullopt;
+  }
+  Result with_extents(Arguments a) {
+    auto changed = operation(a[0]);
+    if (!changed) return {};
+    const Parameter& where = tensors_.row_of(a[0].as_operator().op)->extents;
+    if (where.input < 0 && (where.attribute.empty() || !is_static(items(a[1])))) return {};
+    changed->set(where, items(a[1]));
+    return tensors_.head_of(*changed);
+  }
+  Result with_results(Arguments a) {
+    auto changed = operation(a[0]);
+    if (!changed || a[1].as_int() < 1 || a[1].as_int() > kLongestRange) return {};
+    changed->results.assign(a[1].as_int(), true);
+    return tensors_.head_of(*changed);
+  }
+
   /// The attribute that a[1] names, or a[2] if there is none. Nothing if it is of another kind.
   template <class T, class Wrap>
   Result get(Arguments a, Wrap wrap) {
@@ -241,6 +268,7 @@ class Vocabulary {
     return value == nullptr ? std::nullopt : Result(wrap(*value));
   }
   Result get_int(Arguments a) { return get<std::int64_t>(a, Value::integer); }
+  Result get_float(Arguments a) { return get<float>(a, Value::real); }
   Result get_ints(Arguments a) {
     return get<Ints>(a, [this](const Ints& numbers) { return list(numbers); });
   }
@@ -252,6 +280,8 @@ class Vocabulary {
     if (!changed) return {};
     if (a[2].kind() == rewrite::Kind::Int) {
       changed->node.set(a[1].as_string(), a[2].as_int());
+    } else if (a[2].kind() == rewrite::Kind::Float) {
+      changed->node.set(a[1].as_string(), a[2].as_float());
     } else if (a[2].kind() == rewrite::Kind::String) {
       changed->node.set(a[1].as_string(), std::string(a[2].as_string()));
     } else if (is_static(items(a[2]))) {
@@ -264,7 +294,8 @@ class Vocabulary {
 
   TensorEGraph& tensors_;
   Moves& moves_;
-  Type list_;
+  /// The nodes before this one are the model's.
+  std::size_t imported_;
   /// A rule's string only points at its text.
   std::set<std::string> texts_;
 };
@@ -283,6 +314,8 @@ OperandCount tensor_operand_count(const OpRow& row) {
 
 void declare_vocabulary(TensorEGraph& tensors) {
   Vocabulary::declare(std::make_shared<Vocabulary>(tensors));
+  declare_data_functions(tensors);
+  declare_layout_functions(tensors);
 }
 
 }  // namespace untwist::rules

@@ -11,6 +11,9 @@ namespace untwist::rules {
 /// one only where it is not known until run time. Any number, where the table does not tell.
 OperandCount tensor_operand_count(const OpRow& row);
 
+/// Call it once the graph is imported. It calls the two below.
 void declare_vocabulary(TensorEGraph& tensors);
+void declare_data_functions(TensorEGraph& tensors);
+void declare_layout_functions(TensorEGraph& tensors);
 
 }  // namespace untwist::rules

@@ -138,7 +138,7 @@ def chain(count):
     """A long graph whose transposes all stay."""
     lines = ["v0: f32[4,4]"]
     for k in range(count):
-        lines.append(f"v{k + 1} = Einsum(Det(Expand(Transpose(v{k}), [4,4,4,4])), equation=\"ab->ab\")")
+        lines.append(f"v{k + 1} = Det(Expand(Transpose(v{k}), [4,4,4,4]))")
     return "\n".join(lines)
 
 
@@ -154,10 +154,15 @@ def test_counterparts_are_the_optimisers_own(show):
     page = show(ROOT / "examples" / "keras_style.utg")
     page.locator("#before").get_by_text("Fit").click()
     click(page, "before", "box.label === 'Add' && box.reads.length === 2")
-    assert page.evaluate("[views.after.selected.label, views.after.selected.reads.length]") == ["Add", 2]
-    assert page.evaluate("data.before.every((box) => box.kind === 'transpose' || box.twin?.label === box.label)")
+    assert page.evaluate("[views.after.selected.label, views.after.selected.reads.length]") == [
+        "Add",
+        2,
+    ]
+    assert page.evaluate(
+        "data.before.every((box) => box.kind === 'transpose' || box.twin?.label === box.label)"
+    )
 
-    page = show("a: f32[3,2]\nb: f32[3,4]\ny = MatMul(Transpose(a), b)")
+    page = show("a: f32[3,2]\nb: f32[3,4]\ny = MatMul(Transpose(a), b)", "-b", "onnx-fewest")
     click(page, "before", "box.label === 'MatMul'")
     assert page.evaluate("views.after.selected.label") == "Gemm"
     click(page, "before", "box.label === 'Transpose'")
@@ -176,7 +181,10 @@ def test_a_narrow_window_hides_nothing(show, width):
 
     for side in ["#before", "#after"]:
         title, buttons = box(f"{side} h2"), box(f"{side} .zoom")
-        assert title["x"] + title["width"] <= buttons["x"] or title["y"] + title["height"] <= buttons["y"]
+        assert (
+            title["x"] + title["width"] <= buttons["x"]
+            or title["y"] + title["height"] <= buttons["y"]
+        )
         assert box(f"{side} canvas")["height"] > 150
     assert (box("#after")["y"] > box("#before")["y"]) == (width <= 800)
     assert box("#details")["width"] > 240
@@ -188,7 +196,8 @@ def test_the_list_follows_the_selection_and_keeps_it_in_sight(show):
     entries = page.locator("#list button")
     current = "listed.get(views.after.selected) === document.querySelector('#list [aria-current]')"
     in_sight = """() => {
-      const [entry, list] = ["#list [aria-current]", "#list"].map((each) => $(each).getBoundingClientRect());
+      const [entry, list] = ["#list [aria-current]", "#list"]
+        .map((each) => $(each).getBoundingClientRect());
       return entry.top >= list.top - 1 && entry.bottom <= list.bottom + 1;
     }"""
     entries.nth(7).click()
@@ -231,7 +240,8 @@ def test_bodies_stand_out_and_other_counts_are_explained(show):
       const view = views.after, box = data.after.find((each) => each.label === label);
       view.moveTo(box.x + box.width / 2 + 4, box.y, 1);
       view.paint();
-      return view.canvas.getContext("2d").getImageData(view.width / 2, view.height / 2, 1, 1).data.join();
+      const pen = view.canvas.getContext("2d");
+      return pen.getImageData(view.width / 2, view.height / 2, 1, 1).data.join();
     }"""
     page.evaluate("views.after.bounds.right += 10")
     assert page.evaluate(ground, "Neg") == "233,221,255,255" != page.evaluate(ground, "If")

@@ -1,9 +1,13 @@
 """`untwist rules check` passes what is true, and refutes what only looks so."""
 
+import itertools
 import re
 
+import onnx
 import pytest
+from conftest import ROOT
 
+SCHEMAS = [s for s in onnx.defs.get_all_schemas_with_history() if not s.domain]
 SOFTMAX = "(?f:Softmax (permute ?x ?p)) => (permute ({} ?x) ?p)"
 SHUFFLE = "?y@(permute ?x [1 0]) => (reshape (transpose (reshape ?x (shape {})) [1 0]) (shape ?y))"
 FOLLOW = "let ?o = (follow-operand ?f (count ?a...) ?p)"
@@ -95,7 +99,8 @@ def write(folder, text, name="mine.rules"):
 def test_every_standard_rule_passes(untwist):
     lines = untwist("rules", "check").stdout.splitlines()
     assert re.fullmatch(r"\d\d passed, 0 false, 0 unchecked", lines[-1])
-    assert all(int(line.split()[-2]) >= 5 for line in lines[:-2]), "a rule has too few graphs"
+    counts = [int(line.split()[-2]) for line in lines if line.startswith("passed")]
+    assert min(counts) >= 5, "a rule has too few graphs"
 
 
 def test_true_rules_pass(untwist, tmp_path):
@@ -118,6 +123,49 @@ def test_a_wrong_rule_gets_a_small_counterexample(untwist, tmp_path, name):
     alone = ("--graph", graph, "--trials", 0)
     assert "1 false" in untwist("rules", "check", rules, *alone, code=1).stdout
     untwist("rules", "check", write(tmp_path, f"rule true: {PAIRS[name][0]}"), "--graph", graph)
+
+
+def test_a_rule_that_is_wrong_in_one_attribute_or_shape_is_refuted(untwist, tmp_path):
+    text = (ROOT / "tests/cli/slips.txt").read_text()
+    count = text.count("\nrule ")
+    assert count >= 40
+    true, false = (re.sub(r"\{(.*?)\|(.*?)\}", side, text) for side in (r"\1", r"\2"))
+    out = untwist("rules", "check", write(tmp_path, false), code=1).stdout
+    assert out.endswith(f"0 passed, {count} false, 0 unchecked\n")
+    out = untwist("rules", "check", write(tmp_path, true), "--trials", 30).stdout
+    assert out.endswith(f"{count} passed, 0 false, 0 unchecked\n")
+
+
+def test_a_verdict_names_what_went_untried(untwist, tmp_path):
+    rules = write(tmp_path, "rule r: (?f:MaxPool (Relu ?x)) => (Relu (?f ?x))")
+    assert "untried" not in untwist("rules", "check", rules).stdout
+    graph = 'x: f32[1,1,4]\ny = MaxPool(Relu(x), kernel_shape=[2], auto_pad="VALID")'
+    only = ("--graph", write(tmp_path, graph, "g.utg"), "--trials", 0)
+    line = untwist("rules", "check", rules, *only).stdout.splitlines()[1]
+    assert line.startswith('           untried: MaxPool\'s auto_pad="SAME_UPPER", ')
+    assert "MaxPool's ceil_mode" in line
+    assert "VALID" not in line
+    assert "kernel_shape" not in line
+
+
+def test_the_defaults_of_attributes_are_the_standards():
+    checked = 0
+    for line in (ROOT / "rules/language/standard.attributes").read_text().splitlines():
+        ops, _, entries = line.partition(" : ")
+        if line.startswith("#") or "::" in ops:
+            continue
+        for op, entry in itertools.product(ops.split(), entries.split()):
+            name, default = entry.split("|")[0].split("=")
+            versions = [s for s in SCHEMAS if s.name == op and name in s.attributes]
+            proto = max(versions, key=lambda s: s.since_version).attributes[name].default_value
+            if proto.type and default != "-":
+                value = onnx.helper.get_attribute_value(proto)
+                if isinstance(value, bytes):
+                    assert default == value.decode(), (op, name)
+                else:
+                    assert float(default) == pytest.approx(value), (op, name)
+                checked += 1
+    assert checked > 100
 
 
 def test_a_rule_that_holds_for_equal_sizes_passes_on_them_alone(untwist, tmp_path):

@@ -10,6 +10,19 @@ test(
 )
 
 test(
+  'egg',
+  executable(
+    'egg_test',
+    'egg/lambda_test.cpp',
+    'egg/math_test.cpp',
+    'egg/prop_test.cpp',
+    dependencies: [doctest_dep, untwist_dep],
+    override_options: test_options,
+  ),
+  timeout: 300,
+)
+
+test(
   'optimizer',
   executable(
     'optimizer_test',

@@ -12,29 +12,11 @@
 #include "library/optimizer/check/trial.hpp"
 #include "library/optimizer/graph_optimizer.hpp"
 #include "rules/language/standard.hpp"
+#include "tools/check/coverage.hpp"
 #include "tools/check/instances.hpp"
 
 namespace untwist::check {
 namespace {
-
-/// What stands in the way of a pattern's matching, where a newcomer would not expect it.
-std::string hint(const rewrite::Pattern& root, const rules::TensorEGraph& tensors) {
-  for (std::vector<const rewrite::Pattern*> stack{&root}; !stack.empty();) {
-    const rewrite::Pattern& pattern = *stack.back();
-    stack.pop_back();
-    for (const rewrite::Pattern& child : pattern.children) stack.push_back(&child);
-    const OpRow* row = pattern.op ? tensors.row_of(*pattern.op) : nullptr;
-    if (row == nullptr) continue;
-    if (row->kind == OpKind::transpose || row->kind == OpKind::view) {
-      return fmt::format("each {} is a (permute ?x ?p) here", row->name);
-    }
-    if (pattern.attribute && (row->axes.is_set() || row->extents.is_set())) {
-      return fmt::format("({0} ...) has no attributes; (?f:{0} ...) has any",
-                         tensors.language().op(*pattern.op).name);
-    }
-  }
-  return {};
-}
 
 /// How hard a case is to read.
 std::int64_t intricacy(const Case& given) {
@@ -48,6 +30,15 @@ std::int64_t intricacy(const Case& given) {
     if (value.constant) count(*value.constant);
   }
   return total;
+}
+
+std::string listed(const std::vector<std::string>& items) {
+  constexpr std::size_t kShown = 8;
+  std::string text;
+  for (std::size_t k = 0; k < std::min(kShown, items.size()); ++k) {
+    text += (k == 0 ? "" : ", ") + items[k];
+  }
+  return items.size() > kShown ? fmt::format("{} and {} more", text, items.size() - kShown) : text;
 }
 
 class Checker {
@@ -67,10 +58,12 @@ class Checker {
     const std::uint64_t trials = request_.trials;
     for (std::size_t rule = 0; rule < count_; ++rule) {
       // A rule with a narrow condition needs many graphs for each in which it applies.
-      for (std::uint64_t k = 0; k < kMissesAllowed * trials && verdicts_[rule].graphs < trials;
-           ++k) {
-        try_instance(rule, k);
-      }
+      // One of the caller's also gets more while any attribute of its ops is untried.
+      const auto wants_more = [&](std::uint64_t k) {
+        if (verdicts_[rule].graphs < trials) return k < kMissesAllowed * trials;
+        return !request_.files.empty() && k < 3 * trials && !coverage_[rule].untried().empty();
+      };
+      for (std::uint64_t k = 0; !is_refuted(rule) && wants_more(k); ++k) try_instance(rule, k);
     }
     // The standard rules are about any op, so they get more of the graphs that have many.
     const std::uint64_t graphs = request_.files.empty() ? 3 * trials : trials;
@@ -83,7 +76,7 @@ class Checker {
   }
 
  private:
-  static constexpr std::uint64_t kMissesAllowed = 10;
+  static constexpr std::uint64_t kMissesAllowed = 20;
 
   /// Parses the rules for an empty graph that imports every domain at its newest.
   void read_rules() {
@@ -109,6 +102,7 @@ class Checker {
     for (std::size_t k = 0; k < count_; ++k) {
       const rewrite::Rule& rule = rules_[k];
       verdicts_.push_back({rule.name + (rule.reversed ? " (right to left)" : ""), rule.place});
+      coverage_.emplace_back(rule.left, reference_->tensors());
     }
     matched_.resize(count_);
   }
@@ -153,7 +147,6 @@ class Checker {
   }
 
   void try_instance(std::size_t rule, std::uint64_t k) {
-    if (is_refuted(rule)) return;
     std::string obstacle;
     const auto made = instance(rule, k, obstacle);
     // Half run on the first backend, and one in four beside the other rules.
@@ -179,6 +172,7 @@ class Checker {
       matched_[rule] += outcome.matched[rule];
       verdicts_[rule].matches += outcome.confirmed[rule];
       verdicts_[rule].graphs += outcome.confirmed[rule] > 0 ? 1 : 0;
+      if (outcome.matched[rule] > 0 && !outcome.finding) coverage_[rule].note(given.model.graph);
     }
     if (!outcome.finding || outcome.finding->rule >= count_) return;
     if (outcome.finding->refutes) {
@@ -220,8 +214,9 @@ class Checker {
     if (verdict.matches > 0) {
       verdict.status = Status::passed;
       verdict.reason.clear();
+      verdict.untried = coverage_[rule].untried();
     } else if (matched_[rule] == 0) {
-      const std::string likely = hint(rules_[rule].left.pattern, reference_->tensors());
+      const std::string likely = pattern_hint(rules_[rule].left, reference_->tensors());
       const std::string& why = likely.empty() ? verdict.reason : likely;
       verdict.reason = "it never matched" + (why.empty() ? "" : ": " + why);
     } else if (verdict.reason.empty()) {
@@ -242,9 +237,25 @@ class Checker {
   std::size_t count_ = 0;
   std::vector<Verdict> verdicts_;
   std::vector<std::uint64_t> matched_;
+  std::vector<Coverage> coverage_;
 };
 
 }  // namespace
+
+std::string pattern_hint(const rewrite::Query& query, const rules::TensorEGraph& tensors) {
+  for (const rewrite::Pattern* pattern : query.nodes()) {
+    const OpRow* row = pattern->op ? tensors.row_of(*pattern->op) : nullptr;
+    if (row == nullptr) continue;
+    if (row->kind == OpKind::transpose || row->kind == OpKind::view) {
+      return fmt::format("each {} is a (permute ?x ?p) here", row->name);
+    }
+    if (pattern->attribute && (row->axes.is_set() || row->extents.is_set())) {
+      return fmt::format("({0} ...) has no attributes; (?f:{0} ...) has any",
+                         tensors.language().op(*pattern->op).name);
+    }
+  }
+  return {};
+}
 
 std::vector<Verdict> check_rules(Request request) { return Checker(std::move(request)).run(); }
 
@@ -264,6 +275,8 @@ std::string describe(const std::vector<Verdict>& verdicts) {
                     verdict.rule, width,
                     passed ? fmt::format("{} matches in {} graphs", verdict.matches, verdict.graphs)
                            : verdict.reason);
+    if (!verdict.untried.empty())
+      text += fmt::format("{:11}untried: {}\n", "", listed(verdict.untried));
     if (refuted) examples += "\n" + verdict.counterexample;
   }
   const auto count = [&](Status status) {

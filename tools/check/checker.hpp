@@ -6,6 +6,8 @@
 #include <vector>
 
 #include "backends/spec/backend.hpp"
+#include "engine/rewrite/pattern.hpp"
+#include "rules/language/tensor_egraph.hpp"
 
 namespace untwist::check {
 
@@ -33,14 +35,19 @@ struct Verdict {
   std::uint64_t matches = 0, graphs = 0;
   /// Why it is false or unchecked.
   std::string reason;
+  /// For a rule that passed: what its pattern allows, but no graph had.
+  std::vector<std::string> untried;
   /// For a false rule: a text graph, with the data as its inputs' defaults.
   std::string counterexample;
 };
 
+/// What stands in the way of a pattern's matching, where a newcomer would not expect it.
+std::string pattern_hint(const rewrite::Query& query, const rules::TensorEGraph& tensors);
+
 /// One for each rule, in order. Throws InputError for a mistake in a file.
 std::vector<Verdict> check_rules(Request request);
 
-/// A line for each rule, the counterexamples, and the totals.
+/// A line for each rule, one for what went untried, the counterexamples, and the totals.
 std::string describe(const std::vector<Verdict>& verdicts);
 
 }  // namespace untwist::check

@@ -1,14 +1,15 @@
-// A wish for a shape goes down the pattern, and real tensors come back up. A node's first operand
-// decides the shapes of the others, as its row of the op table says. What does not fit throws.
+// A wish for a shape goes down the pattern, and real tensors come back up. What does not fit
+// throws.
 #include "tools/check/instances.hpp"
 
 #include <array>
 #include <map>
 
 #include "engine/tensor/graphs.hpp"
+#include "engine/tensor/interpreter/indexing.hpp"
+#include "rules/language/notation.hpp"
 #include "rules/language/vocabulary.hpp"
-#include "tools/check/graph_maker.hpp"
-#include "tools/check/plain_attributes.hpp"
+#include "tools/check/node_maker.hpp"
 
 namespace untwist::check {
 namespace {
@@ -16,12 +17,13 @@ namespace {
 using rewrite::kNoVariable;
 using rewrite::Pattern;
 
-class Instantiator : GraphMaker {
+class Instantiator final : NodeMaker {
  public:
   Instantiator(const rules::TensorEGraph& tensors, std::uint64_t seed, const Ints& opsets)
-      : GraphMaker(seed, tensors.dialect().table, opsets),
+      : NodeMaker(seed, tensors.dialect().table, opsets),
         tensors_(tensors),
-        data_kind_(between(0, kDataKinds - 1)) {
+        data_kind_(between(0, kDataKinds - 1)),
+        has_weights_(chance(3)) {
     for (const Opset& opset : tensors.dialect().opsets) {
       if (opset.domain.empty()) continue;
       opsets_.push_back(opset);
@@ -29,49 +31,39 @@ class Instantiator : GraphMaker {
     }
   }
 
-  Case run(const Pattern& root) {
+  Case run(const rewrite::Query& query) {
     const Ints wish = random_dims(pick(Ints{1, 2, 2, 2, 3, 3, 3, 4, 4}));
-    builder_.output("out", term(&root, wish, chance(8) ? DType::i32 : DType::f32).id);
+    const DType dtype = chance(8) ? DType::i32 : DType::f32;
+    builder_.output("out", term(&query.pattern, wish, dtype, {}, true).id);
+    for (std::size_t k = 0; k < query.others.size(); ++k) {
+      const Known made = term(&query.others[k], wish, dtype, {}, true);
+      builder_.output("out" + std::to_string(k + 1), made.id);
+    }
     return {builder_.finish(), inputs_};
   }
 
  private:
   static constexpr std::int64_t kMostElements = 600;
 
-  /// A node in the making.
-  struct Call {
-    const OpRow* row;
-    /// The standard op that it is, or is equivalent to.
-    std::string name;
-    /// The pattern of each tensor operand; null for one in a run.
-    std::vector<const Pattern*> wanted;
-    /// Whether the pattern allows no attribute.
-    bool bare;
-    std::size_t taken = 0;
-    std::vector<Known> operands;
-    std::map<int, Known> lists;
-    Attributes attributes;
-    std::size_t results = 1;
-
-    bool has_more() const { return taken < wanted.size(); }
-  };
-
-  /// A null pattern is any tensor. A variable that is still free takes `data`, if there is any.
-  Known term(const Pattern* pattern, const Ints& wish, DType dtype, const TensorPtr& data = {}) {
+  Known term(const Pattern* pattern, const Ints& wish, DType dtype, const TensorPtr& data,
+             bool is_first) override {
+    if (pattern != nullptr && pattern->is_literal)
+      return literal(*literals_.at(pattern), wish, dtype);
     const rewrite::VariableId variable = pattern == nullptr ? kNoVariable : pattern->variable;
     if (const auto bound = tensors_bound_.find(variable); bound != tensors_bound_.end()) {
       return bound->second;
     }
     require(product_of(wish) <= kMostElements, "the tensors grow too large");
     const Known made = pattern == nullptr || pattern->form != Pattern::Form::Node
-                           ? (data ? constant(data) : leaf(wish, dtype))
+                           ? (data ? constant(data) : leaf(wish, dtype, is_first))
                        : pattern->op == tensors_.ops().permute ? permute(*pattern, wish, dtype)
                                                                : node(*pattern, wish, dtype);
     if (variable != kNoVariable) tensors_bound_[variable] = made;
     return made;
   }
 
-  Known leaf(const Ints& dims, DType dtype) {
+  Known leaf(const Ints& dims, DType dtype, bool is_first) {
+    if (has_weights_ && !is_first) return constant(draw(random_, data_kind_, dims, dtype));
     if (!chance(4)) return input(dims, draw(random_, data_kind_, dims, dtype));
     if (chance(2)) return constant(draw(random_, data_kind_, dims, dtype));
     const double fill = static_cast<double>(between(-1, 2));
@@ -88,7 +80,7 @@ class Instantiator : GraphMaker {
     if (!fixed && pattern.attribute_variable != kNoVariable) {
       perms_bound_[pattern.attribute_variable] = perm;
     }
-    Known x = term(&pattern.children[0], composed(wish, inverse_of(perm)), dtype);
+    Known x = term(&pattern.children[0], composed(wish, inverse_of(perm)), dtype, {}, true);
     if (!fixed && chance(8)) return op("Reshape", {x, ints(factors(x, true))});
     if (!fixed && chance(10)) {
       x = op("Reshape", {x, ints(factors(x, false))});
@@ -158,8 +150,10 @@ class Instantiator : GraphMaker {
     const OpRow& row =
         twin != calls_bound_.end() ? *twin->second.row : choose_row(pattern, is_result);
     const bool is_own = row.domain.empty() || row.equivalent.empty();
+    const auto* written = dynamic_cast<const rules::NodeCondition*>(pattern.condition.get());
     Call call{&row, is_own ? row.name : row.equivalent, choose_operands(pattern, row),
-              pattern.attribute.has_value()};
+              pattern.attribute.has_value() || (written != nullptr && written->is_exact)};
+    if (written != nullptr) read_operands(call, pattern, *written);
     if (among(call.name, " If Loop ")) return control(call, take(call, wish, dtype));
     // The same ?f may occur among the operands, where it must find its op.
     if (pattern.node_variable != kNoVariable) calls_bound_.emplace(pattern.node_variable, call);
@@ -170,221 +164,63 @@ class Instantiator : GraphMaker {
       call.attributes = first.attributes;
       call.lists = first.lists;
     }
-    if (call.bare) call.attributes.clear();
+    if (call.bare) {
+      call.attributes.clear();
+      call.lists.clear();
+    }
+    if (written != nullptr) conform(call, *written);
     for (const auto& [place, list] : call.lists) {
       call.operands.resize(std::max<std::size_t>(call.operands.size(), place));
-      if (!call.bare) call.operands.insert(call.operands.begin() + place, list);
+      call.operands.insert(call.operands.begin() + place, list);
     }
     const auto made = results(call.results, row.name, call.operands, call.attributes, row.domain);
+    // Nothing says how many operands another domain's op has, and a kernel ignores further ones.
+    for (const Known& operand : call.operands) {
+      require(row.kind != OpKind::elementwise || !operand.data ||
+                  kernels::broadcast_dims(operand.dims(), made[0].dims()) == made[0].dims(),
+              "the op does not read all its operands");
+    }
+    const std::int64_t size = made[0].data->size();
+    require(size > 0 && size <= 4 * kMostElements, "a result is empty, or too large");
     return outer.attribute && is_result ? made[egraph::index(*outer.attribute) % made.size()]
                                         : pick(made);
   }
 
-  Known take(Call& call, const Ints& wish, DType dtype, const TensorPtr& data = {}) {
-    const Pattern* pattern = call.has_more() ? call.wanted[call.taken++] : nullptr;
-    const Known made = term(pattern, wish, dtype, data);
-    require(call.operands.empty() || made.data->dtype == dtype, "the operands' types differ");
-    return call.operands.emplace_back(made);
-  }
-  /// For an operand that cannot hold just any numbers.
-  void take(Call& call, const TensorPtr& data) { take(call, data->dims, data->dtype, data); }
-
-  void set(Call& call, const Parameter& parameter, const Ints& values) {
-    if (parameter.input >= 0) {
-      const Ints dims = parameter.scalar ? Ints{} : Ints{std::ssize(values)};
-      call.lists[parameter.input] = constant(make_integers(DType::i64, dims, values));
-    } else if (!parameter.attribute.empty()) {
-      call.attributes.push_back(
-          {parameter.attribute, parameter.scalar ? AttributeValue(values[0]) : values});
+  /// Makes the call as its pattern has it written: with those attributes, and those gaps.
+  void conform(Call& call, const rules::NodeCondition& written) {
+    rules::Operation operation{{.op = call.row->name, .domain = call.row->domain}};
+    operation.node.attributes = call.attributes;
+    const std::string fault = written.brackets.set(operation, *call.row, table_);
+    require(fault.empty(), fault);
+    call.attributes = operation.node.attributes;
+    for (const rules::LiftedOperand& list : operation.lifted) {
+      call.lists[list.input] = constant(list.data());
+    }
+    if (call.gaps.empty() && !written.is_exact) return;
+    std::erase_if(call.operands, [](const Known& each) { return each.id == kNoValue; });
+    for (const std::int64_t gap : call.gaps) {
+      if (gap < std::ssize(call.operands)) call.operands.emplace(call.operands.begin() + gap);
     }
   }
 
-  /// Gives the call some axes of x, or leaves it its default, and returns the first.
-  std::int64_t choose_axes(Call& call, const Known& x) {
-    const Parameter& where = call.row->axes;
-    require(x.rank() > 0, "a scalar has no axes");
-    if (where.fallback && (call.bare || chance(6))) {
-      return static_cast<std::int64_t>(axis_index(where.fallback->front(), x.rank()));
-    }
-    Ints axes = where.scalar || call.name == "Slice" ? Ints{any_axis(x)} : some_axes(x);
-    const std::int64_t first = axes[0];
-    for (std::int64_t& axis : axes) axis = signed_axis(axis, x);
-    set(call, where, axes);
-    return first;
-  }
-
-  /// A shape that broadcasts to `dims`.
-  Ints narrower(const Ints& dims) {
-    Ints fewer(dims.begin() + (chance(2) ? 0 : between(0, std::ssize(dims))), dims.end());
-    const bool thin = chance(3);
-    for (std::int64_t& size : fewer) size = thin && chance(2) ? 1 : size;
-    return fewer;
-  }
-
-  void fill(Call& call, Ints wish, DType dtype) {
-    using enum OpKind;
-    const OpKind kind = call.row->kind;
-    const std::string& name = call.name;
-    const bool is_image = kind >= conv || kind == global_pool || (kind == wall && name != "Einsum");
-    if (is_image && wish.size() < 3) wish = random_dims(between(3, 4));
-    if (kind == gemm && wish.size() != 2) wish = random_dims(2);
-    if (among(name, " DepthToSpace SpaceToDepth ")) wish = {1, 4, 2, 2 * between(1, 2)};
-    const DType own = among(name, " Where Not And Or Xor ") ? DType::boolean
-                      : name.starts_with("Bit")             ? DType::i32
-                      : name == "DequantizeLinear"          ? DType::i8
-                                                            : DType::unknown;
-    const bool narrow = kind == elementwise && call.wanted.size() > 1 && chance(4);
-    const Ints first = narrow ? narrower(wish) : wish;
-    const Known x = take(call, first, own == DType::unknown ? dtype : own);
-    // The interpreter runs more types than ONNX allows, and a counterexample must be a real model.
-    const bool takes_integers = (kind > along && kind <= expand) || kind == gather ||
-                                among(name, " Add Sub Mul Div Neg Abs Max Min MatMul ReduceSum ");
-    require(own != DType::unknown ? x.data->dtype == own
-                                  : is_float(x.data->dtype) || name == "Cast" ||
-                                        (takes_integers && x.data->dtype == DType::i32),
-            "an op does not take its operand's type");
-    if (name != "Where") dtype = x.data->dtype;
-    for (const auto& [names, choices] : plain_attributes()) {
-      if (among(name, names) && !chance(3)) call.attributes.push_back(pick(choices));
-    }
-    if (name == "Cast") call.attributes.push_back({"to", pick(Ints{1, 1, 6, 10, 11})});
-    if (name == "Mod") call.attributes.push_back({"fmod", 1});
-    if (kind == elementwise) {
-      for (const Ints full = x.dims() == first ? wish : x.dims(); call.has_more();) {
-        const bool is_data = call.row->role(call.taken) == Role::data;
-        take(call, !is_data ? Ints{} : narrow ? full : narrower(full), dtype);
+  /// Notes the call's gaps, and what each literal among its operands stands for.
+  void read_operands(Call& call, const Pattern& pattern, const rules::NodeCondition& written) {
+    auto child = pattern.children.begin();
+    for (const rules::WrittenOperand& operand : written.operands) {
+      if (operand.form == rules::WrittenOperand::Form::gap) {
+        call.gaps.push_back(&operand - written.operands.data());
+      } else {
+        literals_[&*child++] = &operand;
       }
-    } else if (is_image) {
-      fill_image(call, x);
-    } else if (kind == matmul || kind == gemm) {
-      fill_product(call, x);
-    } else if (name == "Einsum") {
-      fill_einsum(call, x);
-    } else {
-      fill_along(call, x);
     }
   }
 
-  void fill_along(Call& call, const Known& x) {
-    using enum OpKind;
-    const OpRow& row = *call.row;
-    const DType dtype = x.data->dtype;
-    const auto extents = [&](std::int64_t count, std::int64_t low) {
-      Ints values(count);
-      for (std::int64_t& value : values) value = low + between(0, 1);
-      set(call, row.extents, values);
-    };
-    if (row.kind == pad) return extents(2 * x.rank(), 0);
-    if (row.kind == tile) return extents(x.rank(), 1);
-    if (row.kind == expand) return extents(x.rank() + 1, 1);
-    if (!row.axes.is_set()) return;
-    const bool is_per_tensor = row.kind == quantize && (call.bare || opset_ < 13 || chance(2));
-    const std::int64_t axis = is_per_tensor ? -1 : choose_axes(call, x);
-    const std::int64_t size = is_per_tensor ? 1 : x.dims()[axis];
-    const auto indices = [&](const Ints& dims) {
-      take(call, numbers(dims, DType::i64, 0, static_cast<double>(size)));
-    };
-    if (row.kind == quantize) {
-      const Ints dims = is_per_tensor ? Ints{} : Ints{size};
-      take(call, numbers(dims, DType::f32, 0.05, 0.2));
-      if (call.has_more()) take(call, numbers(dims, DType::i8, -5, 5));
-    } else if (row.kind == concat) {
-      for (Ints dims = x.dims(); call.has_more(); take(call, dims, dtype)) {
-        if (chance(2)) dims[axis] = pick(sizes_);
-      }
-    } else if (row.kind == split) {
-      call.results = 2;
-      const std::int64_t head = between(1, size - 1);
-      set(call, row.extents, {head, size - head});
-    } else if (row.kind == reduce) {
-      call.attributes.push_back({"keepdims", between(0, 1)});
-    } else if (row.kind == gather) {
-      indices(random_dims(between(0, 2)));
-    } else if (row.kind == trailing) {
-      while (call.has_more()) take(call, Ints(x.dims().begin() + axis, x.dims().end()), dtype);
-    } else if (call.name.ends_with("Elements")) {
-      indices(x.dims());
-      if (call.has_more()) take(call, x.dims(), dtype);
-    } else if (call.name == "Slice") {
-      take(call, make_ints(Ints{between(0, size - 1)}));
-      take(call, make_ints(Ints{size}));
-      if (call.has_more()) take(call, make_ints(Ints{between(1, 2)}));
-    } else if (call.name == "TopK") {
-      call.results = 2;
-      take(call, make_ints(Ints{between(1, size)}));
-    } else if (call.name == "Trilu" && call.has_more()) {
-      take(call, make_integers(DType::i64, {}, Ints{between(-1, 1)}));
-    }
-  }
-
-  void fill_product(Call& call, const Known& x) {
-    const bool is_gemm = call.row->kind == OpKind::gemm;
-    require(x.rank() >= (is_gemm ? 2 : 1), "the rank is too low for a product");
-    const std::int64_t flip_a = is_gemm && !call.bare ? between(0, 1) : 0;
-    const std::int64_t flip_b = is_gemm && !call.bare ? between(0, 1) : 0;
-    if (is_gemm)
-      call.attributes.insert(call.attributes.end(), {{"transA", flip_a}, {"transB", flip_b}});
-    const std::int64_t inner = x.dims()[x.rank() - 1 - flip_a];
-    const std::int64_t width = pick(sizes_);
-    Ints dims = narrower(Ints(x.dims().begin(), x.dims().end() - std::min<int>(2, x.rank())));
-    dims.insert(dims.end(), {flip_b != 0 ? width : inner, flip_b != 0 ? inner : width});
-    take(call, !is_gemm && chance(8) ? Ints{inner} : dims, x.data->dtype);
-    if (is_gemm && call.has_more()) take(call, narrower({x.dims()[flip_a], width}), x.data->dtype);
-  }
-
-  /// Every operand has some of the axes of x, and so does the result, each in an order of its own.
-  void fill_einsum(Call& call, const Known& x) {
-    std::string equation;
-    const auto add_term = [&](const Ints& axes) {
-      for (const std::int64_t axis : axes) equation += static_cast<char>('a' + axis);
-    };
-    const auto some = [&] {
-      Ints axes = random_perm(x.rank());
-      if (x.rank() > 1 && chance(2)) axes.pop_back();
-      return axes;
-    };
-    add_term(count_up(0, x.rank()));
-    while (call.has_more()) {
-      const Ints axes = some();
-      Ints dims;
-      for (const std::int64_t axis : axes) dims.push_back(x.dims()[axis]);
-      require(take(call, dims, x.data->dtype).dims() == dims, "the operands' shapes differ");
-      equation += ",";
-      add_term(axes);
-    }
-    equation += "->";
-    add_term(some());
-    call.attributes.push_back({"equation", equation});
-  }
-
-  void fill_image(Call& call, const Known& x) {
-    using enum OpKind;
-    require(x.rank() >= 3, "the rank is too low for an image");
-    const OpKind kind = call.row->kind;
-    const DType dtype = x.data->dtype;
-    const std::int64_t channels = x.dims()[1];
-    Ints kernel;
-    if (kind == pool || kind == conv || kind == conv_transpose) {
-      std::ranges::move(window_attributes(x, kernel), std::back_inserter(call.attributes));
-    }
-    if (kind == conv || kind == conv_transpose) {
-      const std::int64_t groups = !call.bare && chance(4) ? channels : 1;
-      const std::int64_t each = pick(sizes_);
-      const bool up = kind == conv_transpose;
-      kernel.insert(kernel.begin(), {up ? channels : groups * each, up ? each : channels / groups});
-      call.attributes.push_back({"group", groups});
-      take(call, kernel, dtype);
-      if (call.has_more()) take(call, {groups * each}, dtype);
-    } else if (kind == channelwise) {
-      while (call.has_more()) take(call, numbers({channels}, dtype, 0.5, 2));
-    } else if (among(call.name, " DepthToSpace SpaceToDepth LRN ")) {
-      call.attributes.push_back({call.name == "LRN" ? "size" : "blocksize", 2});
-    } else if (call.name == "Resize") {
-      call.operands.emplace_back();
-      std::vector<double> scales(x.rank(), 1);
-      scales[between(2, x.rank() - 1)] = 2;
-      take(call, make_tensor(DType::f32, {x.rank()}, scales));
-    }
+  /// A number may stand for a tensor that is broadcast.
+  Known literal(const rules::WrittenOperand& written, const Ints& wish, DType dtype) {
+    const TensorPtr data = written.data(dtype);
+    require(data != nullptr, "a literal does not fit its type");
+    if (!data->dims.empty() || chance(2)) return constant(data);
+    return constant(numbers(wish, dtype, written.numbers[0], written.numbers[0]));
   }
 
   /// A branch or a loop that reads x, and gives a tensor of its type.
@@ -401,7 +237,7 @@ class Instantiator : GraphMaker {
     const ValueId other = take(call, x.dims(), x.data->dtype).id;
     require(call.operands.back().dims() == x.dims(), "the operands' shapes differ");
     if (call.name == "If") {
-      const ValueId result = builder_.op("If", {leaf({}, DType::boolean).id});
+      const ValueId result = builder_.op("If", {leaf({}, DType::boolean, true).id});
       builder_.last_node().bodies = {body("then_branch", "Tanh", x.id),
                                      body("else_branch", "Neg", other)};
       return {result, x.data};
@@ -431,6 +267,9 @@ class Instantiator : GraphMaker {
 
   const rules::TensorEGraph& tensors_;
   std::int64_t data_kind_;
+  /// Whether each free operand after a node's first is a constant, as in most real models.
+  bool has_weights_;
+  std::map<const Pattern*, const rules::WrittenOperand*> literals_;
   // By the pattern's variable.
   std::map<rewrite::VariableId, Known> tensors_bound_;
   std::map<rewrite::VariableId, Perm> perms_bound_;
@@ -443,12 +282,12 @@ class Instantiator : GraphMaker {
 std::optional<Case> instantiate(const rewrite::Query& query, const rules::TensorEGraph& tensors,
                                 std::uint64_t seed, std::string& obstacle) {
   constexpr std::uint64_t kAttempts = 32;
-  const Ints common{11, 13, 17, 18, 21};
+  const Ints common{7, 10, 11, 11, 13, 13, 17, 17, 18, 18, 19, 21, 21, 21, 24};
   const Ints newest{21, opset_version(tensors.dialect().opsets, "")};
   for (std::uint64_t attempt = 0; attempt < kAttempts; ++attempt) {
     try {
       const Ints& opsets = attempt < kAttempts / 2 ? common : newest;
-      return Instantiator(tensors, seed * kAttempts + attempt, opsets).run(query.pattern);
+      return Instantiator(tensors, seed * kAttempts + attempt, opsets).run(query);
     } catch (const InputError& error) {
       obstacle = error.what();
     }

@@ -3,10 +3,11 @@
 
 #include <algorithm>
 
-#include "engine/formats/text/text.hpp"
+#include "engine/rewrite/notation.hpp"
 #include "engine/rewrite/syntax.hpp"
 #include "engine/support/error.hpp"
 #include "engine/tensor/perm.hpp"
+#include "rules/language/brackets.hpp"
 #include "tools/sandbox/workbench.hpp"
 
 namespace untwist::sandbox {
@@ -36,19 +37,25 @@ class TermReader {
     Operator head{names_.op(name, line_.peek() == ")")};
     const std::optional<rewrite::Type> sort = bench_.language().op(head.op).attribute;
     std::vector<ClassId> children;
+    std::vector<rewrite::Syntax> operands;
     std::string_view attribute;
     while (line_.peek() != ")") {
       if (line_.at_end()) line_.fail(first, "this parenthesis is never closed");
       if (sort && is_last_argument()) {
         attribute = line_.take();
+      } else if (at_written_operand() && !sort) {
+        operands.push_back({token(line_.take())});
       } else {
         children.push_back(term(depth + 1));
+        operands.emplace_back();
       }
     }
     line_.take();
     if (sort && attribute.empty()) names_.fail_no_attribute(name, head.op);
-    names_.check_arity(name, head.op, children.size());
+    names_.check_arity(name, head.op,
+                       operands.size() - std::ranges::count_if(operands, rewrite::is_gap));
     if (name.text != word) head = with_attributes(head, word);
+    if (operands.size() > children.size()) return written_node(name, head, operands, children);
     if (sort && head.op == tensors_->ops().permute) return permute(children[0], attribute);
     if (sort) head.attr = names_.attribute(token(attribute), *sort);
     if (is_movement(head.op) && bench_.graph().lookup(head, children) == egraph::kNoNode) {
@@ -69,6 +76,13 @@ class TermReader {
   bool is_movement(egraph::OpId op) const {
     const OpRow* row = tensors_ == nullptr ? nullptr : tensors_->row_of(op);
     return row != nullptr && (row->kind == OpKind::transpose || row->kind == OpKind::view);
+  }
+
+  /// A tensor's name may be a number too, and then comes first.
+  bool at_written_operand() const {
+    const std::string_view word = line_.peek();
+    return tensors_ != nullptr && !bench_.names().contains(std::string(word)) &&
+           rewrite::is_written_out({token(word)});
   }
 
   bool is_last_argument() const {
@@ -146,42 +160,29 @@ class TermReader {
       const Operator head = graph.head(each);
       if (head.op == plain.op && bench_.printer().head(head) == word) return head;
     }
+    const rules::Brackets brackets(line_.source(), list, bench_.language().op(plain.op).name);
+    if (brackets.layout()) line_.fail(list, "the e-graph has no such op in this layout");
+    const OpRow* row = tensors_->row_of(plain.op);
+    if (row == nullptr) line_.fail(word, "the op table has no such op at the model's opset");
     rules::Operation operation = tensors_->operation_of(plain);
-    for (std::string_view rest = list.substr(1, list.size() - 2); !rest.empty();) {
-      std::size_t end = 0;
-      for (int depth = 0; end < rest.size() && (depth > 0 || rest[end] != ','); ++end) {
-        depth += static_cast<int>(rest[end] == '[') - static_cast<int>(rest[end] == ']');
-      }
-      add_attribute(operation, rest.substr(0, end));
-      rest.remove_prefix(std::min(rest.size(), rest.find_first_not_of(", ", end)));
-    }
+    const std::string fault = brackets.set(operation, *row, tensors_->dialect().table);
+    if (!fault.empty()) line_.fail(list, fault);
     return tensors_->head_of(operation);
   }
 
-  void add_attribute(rules::Operation& operation, std::string_view item) const {
-    const std::size_t equals = item.find('=');
-    if (item.starts_with('$') && equals != std::string_view::npos) {
-      const auto input = rewrite::parse_integer(item.substr(1, equals - 1));
-      const rewrite::Literal literal = names_.literal(token(item.substr(equals + 1)));
-      const auto* numbers = std::get_if<Perm>(&literal);
-      if (!input || *input < 0 || *input > kLastInput || numbers == nullptr) {
-        line_.fail(item, "expected an operand's number and a list, such as $1=[0,2]");
-      }
-      operation.set({.input = static_cast<int>(*input)}, {numbers->begin(), numbers->end()});
-      return;
-    }
-    if (item.starts_with("layout=")) line_.fail(item, "the e-graph has no such op in this layout");
-    try {
-      const std::string op = rewrite::print_literal(operation.node.op);
-      const Model model = parse_text_graph({"", fmt::format("y = {}({})", op, item)});
-      const Node& parsed = model.graph.nodes.back();
-      operation.node.set(parsed.attributes.at(0).name, parsed.attributes.at(0).value);
-    } catch (const std::exception&) {
-      line_.fail(item, "expected an attribute, such as axis=1");
-    }
+  /// A node that has literals or gaps among its operands, as a rule would build it.
+  ClassId written_node(const rewrite::Token& name, Operator head,
+                       std::span<const rewrite::Syntax> operands,
+                       const std::vector<ClassId>& terms) {
+    const rewrite::Function build =
+        bench_.language().notation()->builder(names_, {{}, {name}, operands});
+    std::vector<rewrite::Value> arguments{head};
+    arguments.insert(arguments.end(), terms.begin(), terms.end());
+    const auto made = build.call(bench_.graph(), arguments);
+    if (made && made->as_class() != egraph::kNoClass) return made->as_class();
+    line_.fail(name.text,
+               fmt::format("'{}' is not valid: {}", name.text, tensors_->take_refusal()));
   }
-
-  static constexpr std::int64_t kLastInput = 255;
 
   Workbench& bench_;
   Line& line_;

@@ -92,7 +92,7 @@ rewrite::RunResult Workbench::run_rules(std::uint64_t iterations) {
 rewrite::Query Workbench::read_pattern(const Line& line) {
   rewrite::Reader reader(language_, line.source());
   reader.take();
-  rewrite::Query query = rewrite::build_query(reader, reader.read());
+  rewrite::Query query = rewrite::build_query(reader, rewrite::read_patterns(reader));
   if (!reader.at_end()) reader.fail_expected(reader.peek(), "the end of the pattern");
   return query;
 }

@@ -2,6 +2,7 @@
 #include <algorithm>
 
 #include "engine/tensor/inference/subject.hpp"
+#include "engine/tensor/perm.hpp"
 
 namespace untwist::inference {
 namespace {

@@ -107,6 +107,26 @@ Results gemm(const Call& call) {
   return {call.result(product.dims, numbers)};
 }
 
+/// ONNX Runtime's MatMul with Gemm's flags. A batch flag takes the first axis to be the rows.
+Results fused_matmul(const Call& call) {
+  const auto side = [&](std::size_t k, std::string_view batch_flag, std::string_view flag) {
+    Perm order = count_up(0, std::ssize(call.dims(k)));
+    if (order.size() > 1 && call.node.int_or(batch_flag, 0) != 0) {
+      std::rotate(order.begin(), order.begin() + 1, order.end() - 1);
+    }
+    if (order.size() > 1 && call.node.int_or(flag, 0) != 0) {
+      std::swap(order.back(), order[order.size() - 2]);
+    }
+    return transposed(*call.operand(k), order);
+  };
+  const TensorPtr left = side(0, "transBatchA", "transA");
+  const TensorPtr right = side(1, "transBatchB", "transB");
+  const Product product(left->dims, right->dims);
+  Reals numbers = product.of<double>(to_doubles(*left), to_doubles(*right));
+  for (double& number : numbers) number *= float_or(call.node, "alpha", 1);
+  return {call.result(product.dims, numbers)};
+}
+
 /// Visits every combination of all labels, so it suits small operands only.
 Results einsum(const Call& call) {
   std::vector<std::size_t> ranks;
@@ -144,6 +164,7 @@ constexpr auto kProductKernels = std::to_array<NamedKernel>({
     {"MatMulInteger", quantized_matmul},
     {"QLinearMatMul", quantized_matmul},
     {"Gemm", gemm},
+    {"FusedMatMul", fused_matmul},
     {"Einsum", einsum},
 });
 

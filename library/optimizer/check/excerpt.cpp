@@ -2,6 +2,7 @@
 
 #include <cmath>
 #include <map>
+#include <set>
 
 #include "engine/tensor/attributes.hpp"
 #include "library/optimizer/check/case.hpp"
@@ -18,8 +19,9 @@ using rewrite::VariableId;
 class NodeNamer {
  public:
   explicit NodeNamer(const rewrite::Query& query)
-      : given_(query), named_{query.language, query.pattern} {
+      : given_(query), named_{query.language, query.pattern, {}, query.others} {
     name(named_.pattern);
+    for (Pattern& other : named_.others) name(other);
   }
 
   const rewrite::Query& query() const { return named_; }
@@ -59,6 +61,7 @@ class ExcerptWriter {
 
   Model run(const Excerpt& excerpt) {
     for (const NodeId node : excerpt) {
+      if (!written_.insert(node).second) continue;
       graph_.outputs = write(node);
       // A class that a later node reads is this one's result, even if an earlier one read it too.
       values_[egraph_.class_of(node)] = graph_.outputs;
@@ -169,6 +172,7 @@ class ExcerptWriter {
   Graph& graph_;
   /// Several for a tuple.
   std::map<ClassId, std::vector<ValueId>> values_;
+  std::set<NodeId> written_;
 };
 
 }  // namespace

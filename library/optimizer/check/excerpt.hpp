@@ -7,7 +7,7 @@
 
 namespace untwist::check {
 
-/// Some e-nodes, each after those of them that it reads. The last is the root.
+/// Some e-nodes, each after those of them that it reads. It has the root of each pattern.
 using Excerpt = std::vector<egraph::NodeId>;
 
 /// One for each match of the query's pattern, up to `limit`.

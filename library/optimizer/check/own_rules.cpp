@@ -146,7 +146,8 @@ class OwnRulesCheck {
 
   void check(const rules::TensorEGraph& tensors, const Excerpt& excerpt, std::size_t rule,
              const std::string& subject) {
-    Setting setting{&job_.backend, job_.rule_files, job_.options.ops, std::vector<bool>(rule + 1)};
+    Setting setting{&job_.backend, job_.rule_files, job_.options.ops, std::vector<bool>(rule + 1),
+                    job_.options.functions};
     setting.enabled[rule] = true;
     try_data(tensors, excerpt, subject, [&](const Case& given) -> std::string {
       Outcome outcome;

@@ -13,6 +13,7 @@
 #include "engine/tensor/attributes.hpp"
 #include "engine/tensor/inference/infer.hpp"
 #include "engine/tensor/interpreter/interpreter.hpp"
+#include "rules/language/attribute_values.hpp"
 
 namespace untwist::check {
 namespace {
@@ -50,6 +51,16 @@ void set_input(Case& changed, std::size_t k, const TensorPtr& data) {
   changed.inputs[k] = data;
 }
 
+void make_first_operand_an_input(Case& changed) {
+  Graph& graph = changed.model.graph;
+  const ValueId first = graph.nodes.empty() ? kNoValue : graph.nodes[0].input(0);
+  require(first != kNoValue && graph.values[first].constant, "there is no such constant");
+  const TensorPtr data = graph.values[first].constant;
+  graph.inputs.push_back(first);
+  changed.inputs.emplace_back();
+  set_input(changed, 0, data);
+}
+
 /// Inputs are x, y, z, x3...; constants w, w1...; results t1, t2....
 void rename(Graph& graph) {
   for (std::size_t k = 0; k < graph.inputs.size(); ++k) {
@@ -85,6 +96,8 @@ class Shrinker {
       // A size of 1 hides where its axis goes, so it is only for what would be long to read.
       progress = shrink_sizes(2) || (total_size() > kReadable && shrink_sizes(1)) || progress;
     }
+    if (best_.inputs.empty()) attempt(make_first_operand_an_input);
+    drop_attributes();
     simplify_numbers();
     for (std::ptrdiff_t k = std::ssize(best_.model.opsets); k-- > 0;) {
       if (best_.model.opsets[k].domain.empty()) continue;
@@ -140,6 +153,19 @@ class Shrinker {
       }
     }
     return best_.model.graph.nodes.size() < before;
+  }
+
+  /// Those that are left are the ones to blame.
+  void drop_attributes() {
+    for (std::size_t k = 0; k < best_.model.graph.nodes.size(); ++k) {
+      const Node node = best_.model.graph.nodes[k];
+      for (const Attribute& attribute : node.attributes) {
+        const auto* known =
+            rules::attribute_values(qualified_name(node.domain, node.op), attribute.name);
+        if (known == nullptr || !known->fallback) continue;
+        attempt([&](Case& changed) { changed.model.graph.nodes[k].erase(attribute.name); });
+      }
+    }
   }
 
   /// Passes each input, and each constant of floats, through `change(value, data)`.

@@ -32,6 +32,19 @@ std::string attributes_of(const rules::Operation& operation, const SymbolTable& 
   return text.empty() ? text : "[" + text.substr(1) + "]";
 }
 
+/// A number or a short list, as a rule writes it. Empty for any other tensor.
+std::string numbers_of(const TensorPtr& data) {
+  if (!data || data->dims.size() > 1 || data->size() > 8 ||
+      (!is_float(data->dtype) && !is_integer(data->dtype))) {
+    return {};
+  }
+  std::string text;
+  for (const double number : to_doubles(*data)) {
+    text += fmt::format("{}{:.7g}", text.empty() ? "" : " ", number);
+  }
+  return data->dims.empty() ? text : "[" + text + "]";
+}
+
 }  // namespace
 
 NodeId oldest_node(const egraph::EGraph& graph, ClassId id) {
@@ -61,7 +74,9 @@ std::string TermPrinter::head(Operator head) {
   }
   if (head.op == tensors_->ops().value) {
     const auto known = names_.find(graph_.lookup(head));
-    return known == names_.end() ? fmt::format("constant-{}", index(head.attr)) : known->second;
+    if (known != names_.end()) return known->second;
+    const std::string numbers = numbers_of(tensors_->leaf(graph_.lookup(head)).data);
+    return numbers.empty() ? fmt::format("constant-{}", index(head.attr)) : numbers;
   }
   if (info.attribute || head.attr == egraph::kNoAttr) return info.name;
   return info.name + attributes_of(tensors_->operation_of(head), tensors_->symbols());

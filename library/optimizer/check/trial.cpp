@@ -247,7 +247,8 @@ Outcome run_trial(const Case& given, const Setting& setting) {
   constexpr std::uint64_t kIterations = 12;
   const Options options{.rules = std::vector<Source>(setting.files.begin(), setting.files.end()),
                         .ops = {setting.ops.begin(), setting.ops.end()},
-                        .limits = {.orders = 8, .movements = 16}};
+                        .limits = {.orders = 8, .movements = 16},
+                        .functions = {setting.functions.begin(), setting.functions.end()}};
   Model model = given.model;
   Job job(*setting.backend, options, model.symbols);
   prepare(job, model);

@@ -6,6 +6,7 @@
 
 #include "backends/spec/backend.hpp"
 #include "library/optimizer/check/case.hpp"
+#include "rules/language/rule_function.hpp"
 
 namespace untwist::check {
 
@@ -16,6 +17,7 @@ struct Setting {
   std::span<const Source> ops;
   /// By rule. Those past the end do not run.
   std::vector<bool> enabled;
+  std::span<const RuleFunction> functions;
 };
 
 /// A match at which the two sides were not shown to be equal.

@@ -3,6 +3,7 @@ test(
   executable(
     'rewrite_test',
     'explain_test.cpp',
+    'features_test.cpp',
     'fixture.cpp',
     'language_test.cpp',
     'matching_test.cpp',

@@ -1,0 +1,23 @@
+// A rule may build an op of a domain that the model does not import. So every domain of the op
+// table is imported for the search, and those that the result has no use for are dropped again.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "engine/tensor/op_table.hpp"
+
+namespace untwist::rules {
+
+class OfferedDomains {
+ public:
+  /// Each gets the version of its newest row. A function's domain follows the model's version.
+  void offer(Model& model, const OpTable& table);
+  void withdraw_unused(Model& model) const;
+
+ private:
+  /// Those that the model, and then each function, did not import.
+  std::vector<std::vector<std::string>> offered_;
+};
+
+}  // namespace untwist::rules
