@@ -54,5 +54,5 @@ install_subdir(
   'untwist',
   install_dir: python.get_install_dir(),
   install_tag: 'python-runtime',
-  exclude_directories: ['__pycache__', 'torch/__pycache__'],
+  exclude_directories: ['__pycache__', 'calibration/__pycache__', 'torch/__pycache__'],
 )

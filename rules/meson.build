@@ -30,6 +30,8 @@ rules_lib = static_library(
   'reorder/bodies.cpp',
   'reorder/product.cpp',
   'reorder/signature.cpp',
+  'reorder/spatial.cpp',
+  'reorder/walls.cpp',
   'reorder/within.cpp',
   'language/site.cpp',
   'language/tensor_egraph.cpp',

@@ -1,6 +1,10 @@
 #include "backends/cost/cost_model.hpp"
 
+#include <cmath>
+
+#include "backends/cost/estimate.hpp"
 #include "engine/egraph/hash_index.hpp"
+#include "engine/tensor/attributes.hpp"
 
 namespace untwist {
 namespace {
@@ -24,9 +28,6 @@ constexpr double kComputedLeaf = 16;
 /// times; one that the runtime folds; a node on the host; and a second copy of a constant.
 constexpr double kUnwelcome = 8 * kChangedOp;
 
-/// More than all the broken units that a graph could have.
-constexpr double kIllegal = 1e9;
-
 }  // namespace
 
 CostModel::CostModel(const rules::TensorEGraph& tensors, const Graph& original,
@@ -35,41 +36,45 @@ CostModel::CostModel(const rules::TensorEGraph& tensors, const Graph& original,
     : tensors_(tensors),
       original_(original),
       imported_(imported),
-      legality_(backend, tensors.dialect().table, opset_version(tensors.dialect().opsets, "")),
       prices_(prices),
       objective_(objective),
       layout_price_(std::move(layout_price)),
-      max_permute_rank_(max_permute_rank(backend)),
-      ops_(tensors.site_count()) {}
-
-Price CostModel::price_of_transpose(const TensorType& type) const {
-  return prices_.of({.op = "Transpose", .inputs = {&type, 1}});
+      speller_(backend, tensors.dialect(), prices, objective),
+      ops_(tensors.site_count()) {
+  if (objective == Objective::time) survey_times();
 }
 
-CostModel::Assessment CostModel::assess_movement(DType dtype, const rules::Move& move) const {
-  Assessment total;
-  std::array<TensorType, 2> types{{{}, {dtype, tensors_.moves().shape(move.from)}}};
-  const auto step = [&](const char* op, const Shape& result) {
-    types[0] = std::exchange(types[1], {dtype, result});
-    const NodeView view{.op = op,
-                        .row = tensors_.dialect().row("", op),
-                        .inputs = std::span(types).first(1),
-                        .outputs = std::span(types).last(1)};
-    total.objections |= legality_.to_movement(view);
-    total.price += prices_.of(view);
-    ++total.ops;
-  };
-  const Shape& to = tensors_.moves().shape(move.to);
-  if (!move.shuffle.empty()) {
-    const rules::Spelling spelling = spell(move.shuffle, *types[1].shape, to, max_permute_rank_);
-    if (spelling.input != types[1].shape) step("Reshape", spelling.input);
-    step("Transpose", permuted(spelling.input, spelling.perm));
+void CostModel::survey_times() {
+  double total = 0;
+  for (const NodeId imported : imported_.nodes) {
+    const NodeId node = tensors_.graph().live(imported);
+    if (const Verdict* verdict = assess(node)) {
+      total += verdict->price.time;
+      given_times_[tensors_.graph().op(node)].insert(verdict->price.time);
+    }
   }
-  if (move.shuffle.empty() || to != types[1].shape) step("Reshape", to);
-  return total;
+  if (std::isnormal(total)) tick_ = std::ldexp(1, std::max(std::ilogb(total) - 30, -900));
 }
 
-CostModel::Assessment CostModel::assess_op(const rules::Site& site) const {
+/// `transpose` is the input's node, if it is one.
+CostModel::Verdict CostModel::assess_movement(NodeId node, const Node* transpose) {
+  const rules::Moves& moves = tensors_.moves();
+  const rules::Move& move = moves[tensors_.graph().attr(node)];
+  const Shape& from = moves.shape(move.from);
+  const DType dtype = tensors_.facts(tensors_.graph().class_of(node)).dtype;
+  const Verdict fresh{speller_.spell(dtype, move.shuffle, from, moves.shape(move.to)).assessment};
+  if (transpose == nullptr) return fresh;
+  const Verdict given{speller_.assess(dtype, from, transpose_perm(*transpose, from.size()))};
+  const bool is_mere_reshape = move.shuffle.empty() && !fresh.objections.is_invalid &&
+                               fresh.objections.penalty <= given.objections.penalty;
+  // What only a new node must avoid is no reason to change an old one.
+  Assessment old = given;
+  if (old.objections.penalty == Penalty::avoided) old.objections = {};
+  if (!is_mere_reshape && !speller_.is_worth(fresh, old)) return given;
+  return {fresh, 0, 0, true};
+}
+
+CostModel::Verdict CostModel::assess_op(const rules::Site& site) const {
   const Node& node = site.operation.node;
   std::span<const TensorType> inputs = std::span(site.types).first(site.operand_count());
   std::vector<TensorType> spread;
@@ -87,35 +92,69 @@ CostModel::Assessment CostModel::assess_op(const rules::Site& site) const {
                       inputs,
                       std::span(site.types).subspan(site.operand_count()),
                       site.axes ? std::span(*site.axes) : std::span<const std::int64_t>()};
-  Assessment found{legality_.to_op(view, site), prices_.of(view), 1};
+  Verdict found{{speller_.legality().to_op(view, site), prices_.of(view), 1}};
   for (const Body& body : tensors_.bodies(site.operation.instance)) {
     const auto [transposes, bytes] = count_transposes(body.graph);
-    found.price += {static_cast<double>(transposes) * price_of_transpose({}).transposes, bytes};
+    found.price += {static_cast<double>(transposes) * speller_.backend().permute_cost, bytes};
+    if (objective_ == Objective::time) {
+      const rules::Dialect& dialect = tensors_.dialect();
+      found.price.time += estimate(body.graph, dialect.opsets, dialect.table, prices_).time;
+    }
     found.inside += transposes;
   }
   if (!node.is("If")) found.looped = found.inside;
   return found;
 }
 
-const CostModel::Assessment* CostModel::assess(NodeId node) {
+const CostModel::Verdict* CostModel::assess(NodeId node) {
   const egraph::EGraph& graph = tensors_.graph();
   if (const rules::SiteId site = tensors_.site_of(node); site != rules::kNoSite) {
-    std::optional<Assessment>& known = ops_[index(site)];
+    std::optional<Verdict>& known = ops_[index(site)];
     if (!known) known = assess_op(tensors_.site(site));
     return &*known;
   }
   if (graph.op(node) != tensors_.ops().permute || tensors_.moves().is_literal(graph.attr(node))) {
     return nullptr;
   }
+  const std::uint32_t source = imported_.source(node);
+  const bool is_given = source != rules::Imported::kNone && original_.nodes[source].is("Transpose");
   const DType dtype = tensors_.facts(graph.class_of(node)).dtype;
   const auto [entry, is_new] =
-      movements_.try_emplace(egraph::pack(index(graph.attr(node)), index(dtype)));
-  if (is_new) entry->second = assess_movement(dtype, tensors_.moves()[graph.attr(node)]);
+      is_given ? transposes_.try_emplace(index(node))
+               : movements_.try_emplace(egraph::pack(index(graph.attr(node)), index(dtype)));
+  if (is_new) entry->second = assess_movement(node, is_given ? &original_.nodes[source] : nullptr);
   return &entry->second;
 }
 
+bool CostModel::is_respelt(NodeId node) {
+  const Verdict* verdict = assess(node);
+  return verdict != nullptr && verdict->is_respelt;
+}
+
+/// A change must win by more than the error of its estimate. Two estimates for the same op err
+/// alike as far as they are alike, so a new node is doubted by no more than it differs from the one
+/// that it replaces.
+double CostModel::time_of(NodeId node, double time, bool is_new) {
+  const egraph::EGraph& graph = tensors_.graph();
+  if (objective_ != Objective::time ||
+      tensors_.facts(graph.class_of(node)).constancy != Constancy::live) {
+    return 0;
+  }
+  double doubt = is_new ? time * prices_.error() : 0;
+  if (is_new && tensors_.site_of(node) != rules::kNoSite) {
+    if (const NodeId origin = tensors_.origin(node); origin != node) {
+      doubt = std::min(doubt, std::abs(time - assess(origin)->price.time));
+    } else {
+      for (const double old : given_times_[graph.op(node)]) {
+        doubt = std::min(doubt, std::abs(time - old));
+      }
+    }
+  }
+  return std::min(std::round((time + doubt) / tick_), 0x1p45) * tick_;
+}
+
 Objections CostModel::objections(NodeId node) {
-  const Assessment* assessment = assess(node);
+  const Verdict* assessment = assess(node);
   Objections found = assessment == nullptr ? Objections() : assessment->objections;
   // What depends on no input is worked out once, and not by the accelerator.
   if (tensors_.facts(tensors_.graph().class_of(node)).constancy != Constancy::live) {
@@ -137,23 +176,19 @@ std::optional<extract::Cost> CostModel::leaf_cost(NodeId node, Context context) 
 }
 
 std::optional<extract::Cost> CostModel::cost(NodeId node, Context context) {
-  const Assessment* assessment = assess(node);
-  if (assessment == nullptr) return leaf_cost(node, context);
-  Price price = assessment->price;
+  const Verdict* known = assess(node);
+  if (known == nullptr) return leaf_cost(node, context);
+  const Verdict verdict = *known;
+  Price price = verdict.price;
   const Objections against = objections(node);
   const NodeId origin = tensors_.origin(node);
   const bool is_op = tensors_.site_of(node) != rules::kNoSite;
-  const std::uint32_t source = imported_.source(node);
+  const bool is_given = imported_.source(node) != rules::Imported::kNone;
   double ties = kKeptOp;
-  if (source != rules::Imported::kNone) {
-    // A Transpose that moves nothing is free only if it can be written as a reshape.
-    if (!is_op && price.transposes == 0 && original_.nodes[source].is("Transpose")) {
-      if (against.is_invalid)
-        price = price_of_transpose(tensors_.type(tensors_.graph().class_of(node)));
-      ties = kChangedOp;
-    }
+  if (is_given) {
+    if (verdict.is_respelt) ties = kChangedOp * verdict.ops;
     price.hidden_transposes = price.hidden_bytes = 0;
-    if (against.breaks_limit) ties = kUnwelcome;
+    if (against.breaks_limit()) ties = kUnwelcome;
     // No transpose that runs is worth making to lose one that does not.
     if (context.is_folded && price.transposes > 0) {
       price = {};
@@ -161,26 +196,28 @@ std::optional<extract::Cost> CostModel::cost(NodeId node, Context context) {
     }
   } else {
     // What is true of the input's node already does not count against its other orders.
-    const Assessment was =
-        is_op && imported_.source(origin) != rules::Imported::kNone
-            ? *assess(origin)
-            : Assessment{.price = is_op ? price : Price(), .inside = assessment->inside};
-    if (against.breaks_limit || (against.is_invalid && !was.objections.is_invalid) ||
+    const Verdict was = is_op && imported_.source(origin) != rules::Imported::kNone
+                            ? *assess(origin)
+                            : Verdict{{.price = is_op ? price : Price()}, verdict.inside};
+    if (against.breaks_limit() || (against.is_invalid && !was.objections.is_invalid) ||
         (against.is_slow && !was.objections.is_slow) ||
         against.shortness > was.objections.shortness) {
       return {};
     }
-    if (context.is_in_unit && assessment->ops > 1) return {};
+    if (context.is_in_unit && verdict.ops > 1) return {};
     // A body may run many times, so no transpose moves into one.
-    if (assessment->inside > was.inside) return {};
+    if (verdict.inside > was.inside) return {};
     if (was.price.hidden_bytes > 0) price.hidden_transposes = price.hidden_bytes = 0;
-    ties = is_op && origin == node ? kBuiltOp : kChangedOp * assessment->ops;
+    ties = is_op && origin == node ? kBuiltOp : kChangedOp * verdict.ops;
   }
-  if (is_op && layout_price_) price.transposes += static_cast<double>(layout_price_(node));
+  price.time = time_of(node, price.time, !is_given || verdict.is_respelt);
+  if (is_op && layout_price_) price.transposes += layout_price_(node);
   // With no bytes to save, it leaves its unit only where that saves a transpose.
   if (context.is_fused) price.bytes = 0;
-  return weigh(objective_, against.breaks_hard_limit ? kIllegal : 0, price,
-               ties + kUnwelcome * static_cast<double>(assessment->looped));
+  const double faults = against.penalty == Penalty::error  ? kIllegal
+                        : against.penalty == Penalty::host ? kOnHost
+                                                           : 0;
+  return weigh(objective_, faults, price, ties + kUnwelcome * static_cast<double>(verdict.looped));
 }
 
 }  // namespace untwist

@@ -3,10 +3,11 @@
 #pragma once
 
 #include <functional>
+#include <map>
 #include <optional>
+#include <set>
 
-#include "backends/cost/legality.hpp"
-#include "backends/cost/prices.hpp"
+#include "backends/cost/speller.hpp"
 #include "engine/extract/problem.hpp"
 #include "rules/language/import.hpp"
 
@@ -15,7 +16,7 @@ namespace untwist {
 class CostModel {
  public:
   /// The price of an op's node in the layout that it has, in permutes.
-  using LayoutPrice = std::function<std::int64_t(rules::NodeId)>;
+  using LayoutPrice = std::function<double(rules::NodeId)>;
 
   /// What an e-node's neighbours add to what it is by itself.
   struct Context {
@@ -36,38 +37,44 @@ class CostModel {
 
   /// Nothing for a node that must not be chosen.
   std::optional<extract::Cost> cost(rules::NodeId node, Context context);
-  /// For a movement, these are to the nodes that spell it afresh.
+  /// To the nodes that would be written for it.
   Objections objections(rules::NodeId node);
+  /// Whether a Transpose of the input is better written in another way.
+  bool is_respelt(rules::NodeId node);
+  Speller& speller() { return speller_; }
 
  private:
   /// What does not depend on where the node stands.
-  struct Assessment {
-    Objections objections;
-    Price price;
-    int ops = 0;
+  struct Verdict : Assessment {
     /// The transposes in its bodies, and those of them that are in a loop.
     std::int64_t inside = 0, looped = 0;
+    /// For a Transpose of the input: whether this is about another spelling.
+    bool is_respelt = false;
   };
 
-  /// Null for a node that is neither an op nor a real movement.
-  const Assessment* assess(rules::NodeId node);
-  Assessment assess_movement(DType dtype, const rules::Move& move) const;
-  Assessment assess_op(const rules::Site& site) const;
-  Price price_of_transpose(const TensorType& type) const;
+  /// Null for a node that is neither an op nor a real movement. It lasts until the next call.
+  const Verdict* assess(rules::NodeId node);
+  Verdict assess_movement(rules::NodeId node, const Node* transpose);
+  Verdict assess_op(const rules::Site& site) const;
   std::optional<extract::Cost> leaf_cost(rules::NodeId node, Context context) const;
+  double time_of(rules::NodeId node, double time, bool is_new);
+  void survey_times();
 
   const rules::TensorEGraph& tensors_;
   const Graph& original_;
   const rules::Imported& imported_;
-  Legality legality_;
   const Prices& prices_;
   Objective objective_;
   LayoutPrice layout_price_;
-  std::size_t max_permute_rank_;
+  Speller speller_;
   /// By SiteId.
-  std::vector<std::optional<Assessment>> ops_;
-  /// By movement and DType.
-  boost::unordered_flat_map<std::uint64_t, Assessment> movements_;
+  std::vector<std::optional<Verdict>> ops_;
+  /// By movement and DType; and for the input's Transposes, by node.
+  boost::unordered_flat_map<std::uint64_t, Verdict> movements_, transposes_;
+  /// The times of the input's nodes, by op.
+  std::map<rules::OpId, std::set<double>> given_times_;
+  /// Times are rounded to this, so that their sums are exact and equal ones tie.
+  double tick_ = 1;
 };
 
 }  // namespace untwist

@@ -5,6 +5,7 @@
 #include "backends/cost/prices.hpp"
 #include "engine/tensor/movement.hpp"
 #include "engine/tensor/schemas.hpp"
+#include "engine/tensor/tally.hpp"
 
 namespace untwist {
 namespace {
@@ -54,8 +55,7 @@ bool fits_schema(const rules::Site& site, std::int64_t opset) {
 }  // namespace
 
 Objections& Objections::operator|=(const Objections& other) {
-  breaks_limit |= other.breaks_limit;
-  breaks_hard_limit |= other.breaks_hard_limit;
+  penalty = std::max(penalty, other.penalty);
   is_invalid |= other.is_invalid;
   is_slow |= other.is_slow;
   shortness = std::max(shortness, other.shortness);
@@ -70,11 +70,12 @@ Legality::Legality(const BackendSpec& backend, const OpTable& table, std::int64_
 
 Objections Legality::to_limits(const NodeView& view) const {
   const auto broken = violation(backend_, view);
-  return {broken.has_value(), broken && broken->hard};
+  return {broken ? broken->penalty : Penalty::none};
 }
 
 Objections Legality::to_movement(const NodeView& view) const {
   Objections found = to_limits(view);
+  if (!view.domain.empty()) return found;
   found.is_invalid = !may_write(table_, view.op, view.inputs[0].dtype, opset_) ||
                      (view.op == "Reshape" &&
                       !rules::spell_reshape(*view.inputs[0].shape, *view.outputs[0].shape, opset_));

@@ -7,9 +7,8 @@
 namespace untwist {
 
 struct Objections {
-  /// It breaks a limit of the backend, and that limit is a hard one.
-  bool breaks_limit = false;
-  bool breaks_hard_limit = false;
+  /// Of the gravest limit of the backend that it breaks.
+  Penalty penalty = Penalty::none;
   /// The opset has no such node, runtimes have no kernel for it, or it fails on an empty tensor.
   bool is_invalid = false;
   /// Its kernel rearranges more by itself than the backend's max_hidden_bytes.
@@ -17,6 +16,7 @@ struct Objections {
   /// If its kernel works row by row on more than that: by what factor the rows are too short.
   double shortness = 0;
 
+  bool breaks_limit() const { return penalty != Penalty::none; }
   Objections& operator|=(const Objections& other);
 };
 
@@ -25,7 +25,7 @@ class Legality {
   /// The backend and the table must outlive it. `opset` is the model's standard one.
   Legality(const BackendSpec& backend, const OpTable& table, std::int64_t opset);
 
-  /// `view` is a Reshape or a Transpose that spells part of a movement.
+  /// `view` is one of the ops that spell a movement.
   Objections to_movement(const NodeView& view) const;
   /// `view` shows `site`.
   Objections to_op(const NodeView& view, const rules::Site& site) const;

@@ -1,13 +1,10 @@
 #include "backends/cost/limits.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <boost/container/small_vector.hpp>
 #include <functional>
-
-#include "engine/support/error.hpp"
-#include "engine/tensor/graphs.hpp"
 
 namespace untwist {
 namespace {
@@ -84,9 +81,7 @@ Fault check_result(const Limit& limit, Sizes shape) {
 }
 
 std::string spell(const Axes& axes) {
-  std::string text;
-  for (const std::int64_t axis : axes) text += fmt::format("{}{}", text.empty() ? "" : ",", axis);
-  return (axes.size() == 1 ? "axis " : "axes ") + text;
+  return fmt::format("{} {}", axes.size() == 1 ? "axis" : "axes", fmt::join(axes, ","));
 }
 
 Fault check_axes(const Limit& limit, Sizes shape, Axes axes) {
@@ -109,16 +104,6 @@ Fault check_axes(const Limit& limit, Sizes shape, Axes axes) {
                      spell({wanted.begin(), wanted.end()}));
 }
 
-/// Whether an operand is one of the tensors that the op computes on, not a parameter.
-bool is_data(const NodeView& view, std::size_t k) {
-  if (k == 0) return true;
-  if (view.row == nullptr || view.row->kind == OpKind::wall || view.row->kind == OpKind::view) {
-    return false;
-  }
-  const Role role = view.row->role(k);
-  return role == Role::data || role == Role::weights || role == Role::left || role == Role::right;
-}
-
 bool is_stretched(Sizes operand, Sizes result) {
   for (std::size_t back = 1; back <= result.size(); ++back) {
     const bool unit = back > operand.size() || operand[operand.size() - back] == Dim(1);
@@ -137,7 +122,7 @@ Fault check_broadcast(Broadcast allowed, const NodeView& view) {
   const Sizes result = *view.outputs[0].shape;
   int stretched = 0;
   for (std::size_t k = 0; k < view.inputs.size(); ++k) {
-    if (!is_data(view, k) || !view.inputs[k].shape || all_units(*view.inputs[k].shape)) continue;
+    if (!view.is_data(k) || !view.inputs[k].shape || all_units(*view.inputs[k].shape)) continue;
     const Sizes operand = *view.inputs[k].shape;
     if (allowed == Broadcast::equal_rank && operand.size() != result.size()) {
       return fmt::format("operand {} has a lower rank than the result", k);
@@ -154,20 +139,21 @@ Fault check_broadcast(Broadcast allowed, const NodeView& view) {
   return std::nullopt;
 }
 
-/// Where an axis of the standard op's first operand lies in memory.
-std::int64_t in_memory(const NodeView& view, std::int64_t axis) {
-  if (view.layout == nullptr || view.layout->inputs.empty()) return axis;
-  const Perm& perm = view.layout->inputs[0];
-  return perm.empty() ? axis : std::ranges::find(perm, axis) - perm.begin();
-}
-
 /// Whether the node is among those that the limit singles out by their rank or their axes.
 bool is_singled_out(const Limit& limit, const NodeView& view) {
+  const auto is_stacked = [](const TensorType& type) {
+    return type.shape && type.shape->size() > 3 &&
+           !all_units(Sizes(*type.shape).first(type.shape->size() - 3));
+  };
+  if (limit.stacked && std::ranges::none_of(view.inputs, is_stacked) &&
+      std::ranges::none_of(view.outputs, is_stacked)) {
+    return false;
+  }
   if (!limit.from_rank && !limit.along) return true;
   if (view.inputs.empty() || !view.inputs[0].shape) return false;
   const std::int64_t rank = std::ssize(*view.inputs[0].shape);
   const auto is_named = [&](std::int64_t axis) {
-    return in_memory(view, axis) == *limit.along + (*limit.along < 0 ? rank : 0);
+    return view.in_memory(axis) == *limit.along + (*limit.along < 0 ? rank : 0);
   };
   return rank >= limit.from_rank.value_or(0) &&
          (!limit.along || std::ranges::any_of(view.axes, is_named));
@@ -175,8 +161,15 @@ bool is_singled_out(const Limit& limit, const NodeView& view) {
 
 Fault check(const Limit& limit, const NodeView& view) {
   if (!is_singled_out(limit, view)) return std::nullopt;
+  const auto is_its_order = [&](const Perm& order) {
+    return std::ranges::equal(order, view.order);
+  };
+  if (!limit.orders.empty() && !view.order.empty() &&
+      std::ranges::none_of(limit.orders, is_its_order)) {
+    return fmt::format("its order {} is not listed", fmt::join(view.order, ","));
+  }
   for (std::size_t k = 0; k < view.inputs.size(); ++k) {
-    if (!is_data(view, k)) continue;
+    if (!view.is_data(k)) continue;
     const TensorType& type = view.inputs[k];
     if (auto fault = check_dtype(limit, type.dtype)) return fault;
     if (auto fault = type.shape ? check_sizes(limit, *type.shape) : Fault{}) return fault;
@@ -188,47 +181,16 @@ Fault check(const Limit& limit, const NodeView& view) {
   if (!view.inputs.empty() && view.inputs[0].shape) {
     const Sizes shape = *view.inputs[0].shape;
     Axes axes;
-    for (const std::int64_t axis : view.axes) axes.push_back(in_memory(view, axis));
-    if (auto fault = check_first(limit, shape, in_memory(view, 0))) return fault;
+    for (const std::int64_t axis : view.axes) axes.push_back(view.in_memory(axis));
+    if (auto fault = check_first(limit, shape, view.in_memory(0))) return fault;
     if (auto fault = check_axes(limit, shape, axes)) return fault;
   }
   return check_broadcast(limit.broadcast, view);
 }
 
 void keep_worst(std::optional<Violation>& worst, const Limit& limit, const std::string& fault) {
-  if (worst && (worst->hard || !limit.hard)) return;
-  worst = {limit.hard, fmt::format("limit '{}': {}", limit.name, fault)};
-}
-
-std::int64_t highest_rank(const BackendSpec& backend, std::string_view op) {
-  std::int64_t rank = kAnyRank;
-  for (const Limit& limit : backend.limits) {
-    if (limit.price || !covers(limit, {}, op)) continue;
-    rank = std::min(rank, limit.max_rank.value_or(rank));
-  }
-  return rank;
-}
-
-/// Whether each node of a graph reads the elements of something that is known only at run time.
-std::vector<bool> run_time_nodes(const graphs::Scope<const Graph>& scope, const OpTable& table) {
-  const Graph& graph = *scope.graph;
-  std::vector<bool> live(graph.values.size());
-  for (const ValueId input : graph.inputs) live[input] = true;
-  for (const ValueId capture : graph.captures) live[capture] = true;
-  std::vector<bool> result;
-  result.reserve(graph.nodes.size());
-  for (const Node& node : graph.nodes) {
-    const OpRow* row = table.find(node, *scope.opsets);
-    const bool reads =
-        std::ranges::any_of(node.inputs, [&](ValueId id) { return id != kNoValue && live[id]; });
-    const bool is_live = row == nullptr || row->impure || !node.bodies.empty() ||
-                         (reads && row->kind != OpKind::shape);
-    for (const ValueId output : node.outputs) {
-      if (output != kNoValue) live[output] = is_live;
-    }
-    result.push_back(is_live);
-  }
-  return result;
+  if (worst && worst->penalty >= limit.penalty()) return;
+  worst = {limit.penalty(), fmt::format("limit '{}': {}", limit.name, fault)};
 }
 
 }  // namespace
@@ -257,41 +219,23 @@ std::optional<Violation> violation(const BackendSpec& backend, const NodeView& v
 std::optional<Violation> violation(const BackendSpec& backend, const Graph& graph, const Node& node,
                                    const OpRow* row) {
   if (!has_limits(backend, node.domain, node.op)) return std::nullopt;
-  const auto axes = row == nullptr ? std::nullopt : working_axes(graph, node, *row);
-  return violation(backend,
-                   {node.domain, node.op, row, &node.layout, graphs::types_of(graph, node.inputs),
-                    graphs::types_of(graph, node.outputs), axes.value_or(Perm{})});
+  return violation(backend, ViewedNode(graph, node, row).view());
 }
 
 bool breaks(const NodeView& view, const Limit& limit) {
   return covers(limit, view.domain, view.op) && check(limit, view);
 }
 
-std::int64_t max_permute_rank(const BackendSpec& backend) {
-  return highest_rank(backend, "Transpose");
-}
-
-std::int64_t max_rank(const BackendSpec& backend) { return highest_rank(backend, "*"); }
-
-std::vector<std::string> check_limits(const Model& model, const OpTable& table,
-                                      const BackendSpec& backend) {
-  std::vector<std::string> on_host;
-  if (backend.limits.empty()) return on_host;
-  for (const auto& scope : graphs::scopes(model)) {
-    const Graph& graph = *scope.graph;
-    const std::vector<bool> runs = run_time_nodes(scope, table);
-    for (std::size_t k = 0; k < graph.nodes.size(); ++k) {
-      if (!runs[k]) continue;
-      const Node& node = graph.nodes[k];
-      const auto broken = violation(backend, graph, node, table.find(node, *scope.opsets));
-      if (!broken) continue;
-      std::string line =
-          fmt::format("{} breaks {}'s {}", describe(graph, node), backend.name, broken->text);
-      if (broken->hard) throw InputError(line);
-      on_host.push_back(std::move(line));
-    }
+std::int64_t max_rank(const BackendSpec& backend, std::string_view domain, std::string_view op,
+                      Penalty least) {
+  std::int64_t rank = kAnyRank;
+  for (const Limit& limit : backend.limits) {
+    if (limit.price || limit.along || limit.stacked || limit.penalty() < least ||
+        !covers(limit, domain, op))
+      continue;
+    rank = std::min(rank, limit.max_rank.value_or(rank));
   }
-  return on_host;
+  return rank;
 }
 
 }  // namespace untwist

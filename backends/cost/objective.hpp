@@ -3,15 +3,20 @@
 
 #include <array>
 #include <cstdint>
-
-#include "engine/tensor/tally.hpp"
+#include <string_view>
 
 namespace untwist {
 
 enum class Objective : std::uint8_t {
   count,  ///< The fewest transposes, and of those graphs the one that moves the fewest bytes.
   bytes,  ///< The fewest bytes moved, and then the fewest transposes.
+  time,   ///< The least estimated cost, and then the fewest transposes.
 };
+
+/// By Objective.
+inline constexpr std::array<std::string_view, 3> kObjectiveNames{"count", "bytes", "time"};
+/// Throws UsageError for any other name.
+Objective parse_objective(std::string_view name);
 
 /// What one node adds to a run of the model.
 struct Price {
@@ -22,19 +27,22 @@ struct Price {
   /// only in the objective's second measure.
   double hidden_transposes = 0;
   double hidden_bytes = 0;
+  /// In the unit of the backend's costs.
+  double time = 0;
 
   Price& operator+=(const Price& other) {
     transposes += other.transposes;
     bytes += other.bytes;
     hidden_transposes += other.hidden_transposes;
     hidden_bytes += other.hidden_bytes;
+    time += other.time;
     return *this;
   }
 };
 
 /// The amounts of a cost, which are compared in this order.
 enum CostLevel : std::size_t {
-  /// Broken quantised units, and nodes of the input that the backend cannot run.
+  /// Nodes of the input that the backend cannot run, and broken quantised units.
   kFaults,
   kFirstMeasure,
   kSecondMeasure,
@@ -42,17 +50,18 @@ enum CostLevel : std::size_t {
   kTies,
 };
 
+/// The faults. Each is more than all those of the kind before it that a graph could have.
+inline constexpr double kOnHost = 1;
+inline constexpr double kBrokenUnit = 1e5;
+inline constexpr double kIllegal = 1e10;
+
 inline std::array<double, 4> weigh(Objective objective, double faults, const Price& price,
                                    double ties) {
   if (objective == Objective::count) {
     return {faults, price.transposes, price.bytes + price.hidden_bytes, ties};
   }
-  return {faults, price.bytes, price.transposes + price.hidden_transposes, ties};
-}
-
-inline double first_measure(Objective objective, const Tally& tally) {
-  const Price price{static_cast<double>(tally.transposes), tally.bytes};
-  return weigh(objective, 0, price, 0)[kFirstMeasure];
+  const double first = objective == Objective::bytes ? price.bytes : price.time;
+  return {faults, first, price.transposes + price.hidden_transposes, ties};
 }
 
 }  // namespace untwist

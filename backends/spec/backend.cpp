@@ -55,15 +55,20 @@ std::string default_backend(const Model& model) {
 }
 
 BackendSpec fitted_to(const Model& model, BackendSpec backend) {
-  if (!model.storage.original) return backend;
+  const bool is_tflite = model.storage.original != nullptr;
+  std::erase_if(backend.natives,
+                [&](const NativeOp& op) { return (op.domain == "tflite") != is_tflite; });
+  if (!is_tflite) return backend;
   for (Limit& limit : backend.limits) {
     std::ranges::replace(limit.ops.names, std::string("tflite::TRANSPOSE"),
                          std::string("Transpose"));
   }
-  // Its prices are for its own kernels, so they stay behind.
-  const BackendSpec runtime = BackendSpec::load(default_backend(model));
-  std::ranges::copy_if(runtime.limits, std::back_inserter(backend.limits),
-                       [](const Limit& limit) { return !limit.price; });
+  for (Limit& limit : BackendSpec::load(default_backend(model)).limits) {
+    backend.limits.push_back(std::move(limit));
+  }
+  backend.slicing_domain = "tflite";
+  backend.split_op = "SPLIT_V";
+  backend.concat_op = "CONCATENATION";
   backend.layouts.clear();
   backend.permutes.clear();
   backend.emitted.clear();

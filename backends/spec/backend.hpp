@@ -1,5 +1,5 @@
 // A backend: what a target accepts and what it charges, read from a TOML file.
-// docs/backend-file.md describes the file; legality.hpp and lowering.hpp answer questions about it.
+// docs/backend-file.md describes the file, and backends/cost answers questions about it.
 #pragma once
 
 #include <cstdint>
@@ -10,7 +10,9 @@
 #include <string_view>
 #include <vector>
 
+#include "backends/cost/measures.hpp"
 #include "engine/support/source.hpp"
+#include "engine/tensor/blocks.hpp"
 #include "engine/tensor/op_table.hpp"
 
 namespace untwist {
@@ -42,10 +44,18 @@ struct LayoutRule {
   /// Whether weights that are computed at run time must be in that order too.
   bool runtime_weights = true;
   /// Of each such node, in permutes.
-  std::int64_t price = 0;
+  double price = 0;
 };
 
 enum class Broadcast : std::uint8_t { any, none, equal_rank, one_operand, last_axis };
+
+/// What it means for a node of the input to break a limit, from least to most. No new node does.
+enum class Penalty : std::uint8_t {
+  none,     ///< It breaks none.
+  avoided,  ///< It runs as well as any other.
+  host,     ///< It is left to the host.
+  error,
+};
 
 /// Conditions on the nodes of some ops. Each is about tensors as they lie in memory, and a size
 /// that is not known until run time passes.
@@ -53,16 +63,17 @@ struct Limit {
   std::string name;
   OpSet ops;
   OpSet except;
-  /// A node that breaks a hard limit is an error. One that breaks another runs on the host: it may
-  /// stay if the input has it, but is never made.
   bool hard = true;
+  bool host = true;
   /// If set, a permute that breaks the limit is legal, and costs this many permutes.
-  std::optional<std::int64_t> price;
+  std::optional<double> price;
 
   /// It covers only nodes whose first operand has at least this rank, and that work along this
   /// axis.
   std::optional<std::int64_t> from_rank;
   std::optional<std::int64_t> along;
+  /// It covers only nodes with a tensor that has several elements before its last three axes.
+  bool stacked = false;
 
   std::optional<std::int64_t> min_rank;
   std::optional<std::int64_t> max_rank;
@@ -85,7 +96,17 @@ struct Limit {
   std::optional<std::int64_t> max_product;
   /// If not empty, the only set of axes to work along. A negative one counts from the end.
   std::vector<std::int64_t> axes;
+  /// If not empty, the only orders that a permute may have.
+  std::vector<Perm> orders;
   Broadcast broadcast = Broadcast::any;
+
+  /// Whether it bounds the size of a permute, so that slices may help.
+  bool bounds_size() const {
+    return (max_elements || max_size || max_product) && !price && ops.contains({}, "Transpose");
+  }
+  Penalty penalty() const {
+    return hard ? Penalty::error : host ? Penalty::host : Penalty::avoided;
+  }
 };
 
 /// An op that counts as a permute of its first operand.
@@ -96,6 +117,61 @@ struct PermuteOp {
   std::vector<Parameter> parameters;
   /// If not empty, it is emitted only for these.
   std::vector<DType> dtypes;
+};
+
+/// An op that does one kind of movement, and may be written in place of a permute.
+struct NativeOp {
+  /// As the backend's file calls its kind.
+  std::string name;
+  BlockKind kind = BlockKind::depth_to_space;
+  std::string domain;
+  std::string op;
+  /// The one that holds the size of a block, or the number of groups.
+  std::string attribute = "blocksize";
+  bool is_channels_last = false;
+  /// In permutes.
+  double price = 1;
+};
+
+/// A price times some measures of a node, each in whole blocks.
+struct CostTerm {
+  struct Factor {
+    double Measures::* measure;
+    double block = 1;
+  };
+  double price = 0;
+  std::vector<Factor> factors;
+};
+
+/// The cost of a node whose measures keep within `bounds`: the sum of `terms`.
+struct CostCase {
+  struct Bound {
+    double Measures::* measure;
+    double least, most;
+  };
+  std::vector<Bound> bounds;
+  std::vector<CostTerm> terms;
+};
+
+struct OpCosts {
+  std::string name;
+  /// It is for these ops, and for those whose rows have these kinds.
+  OpSet ops;
+  std::vector<OpKind> kinds;
+  std::vector<CostCase> cases;
+};
+
+/// How long nodes take to run. The first case that fits a node gives its cost.
+struct Costs {
+  /// Empty if the backend has no costs.
+  std::string unit;
+  /// The part of an estimate by which it is commonly wrong.
+  double error = 0;
+  /// The bytes that an f32 element counts as.
+  double float_width = 4;
+  std::vector<OpCosts> ops;
+  /// What a node that is left to the host costs instead.
+  CostCase host;
 };
 
 struct BackendSpec {
@@ -109,7 +185,12 @@ struct BackendSpec {
   /// Transpose is.
   std::vector<std::size_t> emitted;
   /// Of an ordinary permute.
-  std::int64_t permute_cost = 1;
+  double permute_cost = 1;
+  std::vector<NativeOp> natives;
+  /// The ops that cut a permute into slices and join them again, in the domain `slicing_domain`.
+  /// Empty where that cannot be written.
+  std::string slicing_domain, split_op = "Split", concat_op = "Concat";
+  Costs costs;
 
   /// The backend's own rows of the op table.
   std::vector<Source> op_rows;
@@ -131,15 +212,7 @@ struct BackendSpec {
   /// only sizes. An op with an `equivalent` is judged by its own name.
   bool crossable(const OpRow& row) const;
 
-  /// A switch that the rules read; 0 is off. Throws InternalError for any name but these:
-  ///   gemm_flags        Gemm's transA and transB exist
-  ///   left_weights      the most bytes of float weights that may multiply from the left
-  ///   per_head_weights  the most bytes of float weights that may be held head by head
-  ///   swap_spatial      a convolution or a pool may run with its spatial axes swapped
-  ///   interleave        Concat and Split may work on a factor of an axis
-  ///   max_hidden_bytes  the most that a new node's kernel may rearrange by itself
-  ///   max_copied_bytes  the largest constant that may be stored twice, or worked out and stored
-  ///   tight_units       nothing new may stand right before or after a DequantizeLinear
+  /// One of the `[options]` in docs/backend-file.md; 0 is off. Throws InternalError for another.
   std::int64_t option(std::string_view option_name) const;
 
   /// The domain of its calls: "untwist.nhwc".

@@ -6,147 +6,21 @@
 #include <filesystem>
 #include <functional>
 
-#include "backends/spec/backend.hpp"
-#include "backends/spec/toml.hpp"
+#include "backends/spec/file.hpp"
 #include "engine/support/error.hpp"
+#include "engine/tensor/perm.hpp"
 
 namespace untwist {
 namespace {
 
-using Toml = const toml::node&;
-using Names = std::vector<std::string>;
+using spec::File;
+using spec::kMaxAxis;
+using spec::Names;
+using spec::suggest_or_list;
+using spec::Toml;
 
 constexpr std::int64_t kFormat = 1;
-constexpr std::int64_t kMaxPrice = 1000;
-constexpr std::int64_t kMaxAxis = 64;
-
-std::string listed(const Names& names) {
-  std::string text;
-  for (const std::string& name : names) text += (text.empty() ? "" : ", ") + name;
-  return text;
-}
-
-std::string suggest_or_list(std::string_view word, const Names& known) {
-  const std::string nearest = suggest(word, known);
-  return nearest.empty() ? "expected one of: " + listed(known) : nearest;
-}
-
-/// A parsed TOML file, whose readers fail with the place of the value.
-class File {
- public:
-  struct Key {
-    std::string name;
-    std::function<void(Toml)> read;
-  };
-
-  explicit File(Source source) : source_(std::move(source)) {
-    try {
-      root_ = parse_toml(source_);
-    } catch (const toml::parse_error& error) {
-      source_.fail(offset(error.source().begin), error.description());
-    }
-  }
-
-  const Source& source() const { return source_; }
-  const toml::table& root() const { return root_; }
-
-  template <class Located>
-  [[noreturn]] void fail(const Located& at, std::string_view message,
-                         std::string_view note = {}) const {
-    source_.fail(offset(at.source().begin), message, note);
-  }
-
-  /// The entries of a table, in the order in which they are written.
-  std::vector<std::pair<const toml::key*, const toml::node*>> entries(Toml value) const {
-    if (!value.is_table()) fail(value, "expected a table", "open one with a [header] line");
-    std::vector<std::pair<const toml::key*, const toml::node*>> found;
-    for (const auto& [key, node] : *value.as_table()) found.emplace_back(&key, &node);
-    std::ranges::sort(found, [](const auto& a, const auto& b) {
-      return a.first->source().begin < b.first->source().begin;
-    });
-    return found;
-  }
-
-  void read_table(Toml value, const std::vector<Key>& keys) const {
-    for (const auto& [key, node] : entries(value)) {
-      const auto found = std::ranges::find(keys, key->str(), &Key::name);
-      if (found == keys.end()) {
-        Names known;
-        for (const Key& each : keys) known.push_back(each.name);
-        fail(*key, fmt::format("unknown key '{}'", key->str()), suggest_or_list(key->str(), known));
-      }
-      found->read(*node);
-    }
-  }
-
-  const std::string& text(Toml value) const {
-    if (!value.is_string()) fail(value, "expected text", "put it in quotes");
-    return value.as_string()->get();
-  }
-
-  bool flag(Toml value) const {
-    if (!value.is_boolean()) fail(value, "expected true or false");
-    return value.as_boolean()->get();
-  }
-
-  std::int64_t number(Toml value, std::int64_t low = 0, std::int64_t high = INT64_MAX) const {
-    if (!value.is_integer()) fail(value, "expected a whole number");
-    const std::int64_t found = value.as_integer()->get();
-    if (found < low) fail(value, fmt::format("expected at least {}", low));
-    if (found > high) fail(value, fmt::format("expected at most {}", high));
-    return found;
-  }
-
-  /// The index of the value among `words`.
-  std::size_t choice(Toml value, std::string_view what, const Names& words) const {
-    const auto found = std::ranges::find(words, text(value));
-    if (found == words.end()) {
-      fail(value, fmt::format("unknown {} '{}'", what, text(value)),
-           suggest_or_list(text(value), words));
-    }
-    return found - words.begin();
-  }
-
-  /// Reads each element of an array. Any other value is a list of one.
-  template <class Read>
-  static auto list(Toml value, const Read& read) {
-    std::vector<std::decay_t<decltype(read(value))>> result;
-    if (!value.is_array()) return decltype(result){read(value)};
-    for (Toml element : *value.as_array()) result.push_back(read(element));
-    return result;
-  }
-
-  std::vector<std::int64_t> numbers(Toml value, std::int64_t low) const {
-    return list(value, [&](Toml each) { return number(each, low, kMaxAxis); });
-  }
-
-  /// A string as a source of its own, whose line numbers are those of this file.
-  Source excerpt(Toml value) const {
-    const std::string_view rest =
-        std::string_view(source_.text()).substr(offset(value.source().begin));
-    const bool starts_below = rest.starts_with("\"\"\"\n") || rest.starts_with("'''\n");
-    const std::size_t lines_before = value.source().begin.line - (starts_below ? 0 : 1);
-    return {source_.name(), std::string(lines_before, '\n') + text(value)};
-  }
-
- private:
-  /// Columns count characters, not bytes.
-  std::size_t offset(const toml::source_position& position) const {
-    const std::string& all = source_.text();
-    std::size_t at = 0;
-    for (std::size_t line = 1; line < position.line && at < all.size(); ++at) {
-      if (all[at] == '\n') ++line;
-    }
-    for (std::size_t column = 1; column < position.column && at < all.size(); ++column) {
-      do ++at;
-      while (at < all.size() && (all[at] & 0xC0) == 0x80);
-    }
-    return at;
-  }
-
-  Source source_;
-  toml::table root_;
-};
+constexpr double kMaxPrice = 1000;
 
 template <class Entry>
 Entry& entry_named(std::vector<Entry>& entries, std::string_view name) {
@@ -182,6 +56,7 @@ class Reader {
                                {"permute", [&](Toml v) { read_permute(v); }},
                                {"ops", [&](Toml v) { read_ops(v); }},
                                {"options", [&](Toml v) { read_options(v); }},
+                               {"costs", [&](Toml v) { read_costs(v); }},
                            });
   }
 
@@ -249,6 +124,16 @@ class Reader {
     return orders[file_.choice(value, "order", orders)];
   }
 
+  std::vector<Perm> orders(Toml value) const {
+    return File::list(value, [&](Toml each) {
+      Perm perm = file_.numbers(each, 0);
+      if (perm.size() < 2 || !is_permutation(perm)) {
+        file_.fail(each, "expected an order of axes", "as in: orders = [[0, 2, 3, 1], [1, 0]]");
+      }
+      return perm;
+    });
+  }
+
   /// A new entry must say which ops it is about; one that changes an inherited entry need not.
   template <class Entry>
   Entry& entry(std::vector<Entry>& entries, const toml::key& key, Toml value) const {
@@ -280,7 +165,7 @@ class Reader {
               {"weights", [&](Toml v) { rule.weights = order(v, "O", "I"); }},
               {"depthwise_weights", [&](Toml v) { rule.depthwise_weights = order(v, "O", "I"); }},
               {"runtime_weights", [&](Toml v) { rule.runtime_weights = file_.flag(v); }},
-              {"price", [&](Toml v) { rule.price = file_.number(v, 0, kMaxPrice); }},
+              {"price", [&](Toml v) { rule.price = file_.amount(v, 0, kMaxPrice); }},
           });
       if (rule.ops.contains({}, "Transpose")) {
         file_.fail(*key, "a permute has no layout", "list the ops that have this one");
@@ -304,7 +189,8 @@ class Reader {
               {"ops", [&](Toml v) { limit.ops = ops(v); }},
               {"except", [&](Toml v) { limit.except = ops(v); }},
               {"hard", [&](Toml v) { limit.hard = file_.flag(v); }},
-              {"price", [&](Toml v) { limit.price = file_.number(v, 1, kMaxPrice); }},
+              {"host", [&](Toml v) { limit.host = file_.flag(v); }},
+              {"price", [&](Toml v) { limit.price = file_.amount(v, 1, kMaxPrice); }},
               {"min_rank", bound(limit.min_rank)},
               {"max_rank", bound(limit.max_rank)},
               {"dtypes", [&](Toml v) { limit.dtypes = dtypes(v); }},
@@ -313,6 +199,7 @@ class Reader {
               {"max_batch", bound(limit.max_batch)},
               {"from_rank", bound(limit.from_rank)},
               {"along", [&](Toml v) { limit.along = file_.number(v, -kMaxAxis, kMaxAxis); }},
+              {"stacked", [&](Toml v) { limit.stacked = file_.flag(v); }},
               {"max_long_axes", bound(limit.max_long_axes)},
               {"max_length", bound(limit.max_length)},
               {"max_dynamic", bound(limit.max_dynamic)},
@@ -320,6 +207,7 @@ class Reader {
               {"max_extent", bound(limit.max_extent)},
               {"max_product", bound(limit.max_product)},
               {"axes", [&](Toml v) { limit.axes = file_.numbers(v, -kMaxAxis); }},
+              {"orders", [&](Toml v) { limit.orders = orders(v); }},
               {"broadcast", broadcast},
           });
       if (limit.price && !limit.ops.names.empty() && limit.ops.names != Names{"Transpose"}) {
@@ -377,6 +265,48 @@ class Reader {
     }
   }
 
+  void read_native(NativeOp& native, Toml table) const {
+    const auto name = [&](Toml v) {
+      const std::string op = op_name(v);
+      const std::size_t colons = op.rfind("::");
+      native.domain = colons == std::string::npos ? "" : op.substr(0, colons);
+      native.op = op.substr(colons == std::string::npos ? 0 : colons + 2);
+      const bool is_standard = native.op == standard_op(native.kind);
+      if (native.op.empty() || (native.domain.empty() && !is_standard)) {
+        file_.fail(v, fmt::format("'{}' is no {}", op, native.name),
+                   "write an op of another domain as 'domain::name'");
+      }
+    };
+    const auto activations = [&](Toml v) {
+      native.is_channels_last = file_.choice(v, "order", {"NCHW", "NHWC"}) == 1;
+    };
+    file_.read_table(table,
+                     {
+                         {"op", name},
+                         {"attribute", [&](Toml v) { native.attribute = text(v); }},
+                         {"activations", activations},
+                         {"price", [&](Toml v) { native.price = file_.amount(v, 0, kMaxPrice); }},
+                     });
+    if (native.op.empty()) file_.fail(table, fmt::format("'{}' has no 'op'", native.name));
+    if (native.domain.empty()) native.attribute = "blocksize";
+  }
+
+  void read_natives(Toml natives) {
+    std::vector<File::Key> keys;
+    for (const char* name : {"depth_to_space", "space_to_depth", "channel_shuffle"}) {
+      keys.push_back({name, [this, name, kind = static_cast<BlockKind>(keys.size())](Toml v) {
+                        NativeOp& native = entry_named(backend_.natives, name);
+                        native.kind = kind;
+                        read_native(native, v);
+                      }});
+    }
+    file_.read_table(natives, keys);
+  }
+
+  void read_costs(Toml table) {
+    spec::read_costs(file_, table, [&](Toml v) { return ops(v); }, backend_.costs);
+  }
+
   void read_permute(Toml permute) {
     const auto declared = [&](Toml v) {
       if (backend_.permutes.empty()) {
@@ -388,7 +318,8 @@ class Reader {
         permute,
         {
             {"ops", skip},
-            {"cost", [&](Toml v) { backend_.permute_cost = file_.number(v, 1, kMaxPrice); }},
+            {"cost", [&](Toml v) { backend_.permute_cost = file_.amount(v, 1, kMaxPrice); }},
+            {"native", [&](Toml v) { read_natives(v); }},
             {"emit", [&](Toml v) { backend_.emitted = File::list(v, declared); }},
         });
   }
@@ -473,9 +404,11 @@ BackendSpec build(Source source, bool shipped) {
     chain.push_back({File(Source::read(path.string())), false});
   }
   BackendSpec backend;
-  backend.options = {{"gemm_flags", 0},       {"left_weights", 0}, {"per_head_weights", 0},
-                     {"swap_spatial", 0},     {"interleave", 0},   {"max_hidden_bytes", 0},
-                     {"max_copied_bytes", 0}, {"tight_units", 0},  {"depth_block", 0}};
+  for (const char* option : {"gemm_flags", "left_weights", "per_head_weights", "quantised_heads",
+                             "swap_spatial", "interleave", "positions_in_batch", "block_stride",
+                             "dilate", "max_hidden_bytes", "max_copied_bytes", "tight_units"}) {
+    backend.options[option] = 0;
+  }
   for (; !chain.empty(); chain.pop_back()) {
     Reader(chain.back().file, backend, chain.back().shipped).read();
   }

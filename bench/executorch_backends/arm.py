@@ -1,6 +1,7 @@
 """Lowers one model through ExecuTorch's Arm pipeline, and measures what comes out."""
 
 import contextlib
+import copy
 import csv
 import gc
 import io
@@ -22,7 +23,7 @@ from executorch.backends.arm.tosa.compile_spec import TosaCompileSpec
 from executorch.backends.arm.tosa.partitioner import TOSAPartitioner
 from executorch.exir import EdgeCompileConfig, to_edge_transform_and_lower
 from torch.export import ExportedProgram
-from torch.fx import Graph, Node
+from torch.fx import Graph, GraphModule, Node
 from torchao.quantization.pt2e.quantize_pt2e import convert_pt2e, prepare_pt2e
 
 #: These are in int8, and go on through Vela. The other target is "float".
@@ -47,6 +48,8 @@ class Measurement:
     partitions: int = 0
     #: CPU time in the permute passes.
     seconds: float = 0
+    #: untwist's estimate of the cycles, which leaves out convolutions and pools.
+    estimate: float = 0
     #: Vela's estimates: cycles summed over the partitions, and the most memory that any needs.
     cycles: int = 0
     sram_kib: float = 0
@@ -109,6 +112,18 @@ def count_permutes(graph: Graph, result: Measurement, *, delegated: bool) -> Non
             result.listing.append(f"{list(shape)} by {list(node.args[1])}")
 
 
+def estimate(program: ExportedProgram, module: GraphModule, target: str) -> float:
+    from untwist.torch._pass import Rewriter
+
+    # The pass would rewrite the graph and its program, so it is given copies.
+    program = copy.copy(program)
+    program._graph_signature = copy.deepcopy(program.graph_signature)
+    program._state_dict, program._constants = dict(program.state_dict), dict(program.constants)
+    graph = copy.deepcopy(module).graph
+    _, report = Rewriter(f"ethos-{target}").rewrite(graph, program, has_dim_order=False)
+    return report.cost_before or 0
+
+
 class Reference(TosaReferenceModelDispatch):  # type: ignore[misc]
     """Runs a delegate in the TOSA reference model. For Ethos-U it runs what Vela was given."""
 
@@ -129,7 +144,7 @@ class Reference(TosaReferenceModelDispatch):  # type: ignore[misc]
 
 @contextlib.contextmanager
 def watching(
-    result: Measurement, timed: tuple[type, ...], reference: Reference, keep: Path
+    result: Measurement, timed: tuple[type, ...], reference: Reference, keep: Path, target: str
 ) -> Iterator[None]:
     """Adds the time of the `timed` passes, each partition's permutes and Vela's figures."""
     adapter = arm_passes.arm_pass_manager._ExportedProgramGraphPassAdapter
@@ -138,6 +153,9 @@ def watching(
     run_vela = ethosu_backend.vela_compile
 
     def time_pass(self: Any, program: ExportedProgram) -> Any:
+        # The last permute pass has run by then, and the graph still has the ops that untwist reads.
+        if isinstance(self.graph_pass, arm_passes.ExirToTosaPass) and target != "float":
+            result.estimate += estimate(program, program.graph_module, target)
         if not isinstance(self.graph_pass, timed):
             return run_pass(self, program)
         # A full collection takes longer than a small model's passes, and falls on any of them.
@@ -193,7 +211,7 @@ def measure(
 
             timed += (UntwistPass,)
             stack.enter_context(arm_pipeline(ethos_u85=True))
-        stack.enter_context(watching(result, timed, reference, keep))
+        stack.enter_context(watching(result, timed, reference, keep, target))
         lowered = lower(program, target)
     count_permutes(lowered.exported_program().graph, result, delegated=False)
     if target == "float" and not ours:

@@ -5,9 +5,8 @@ from collections.abc import Callable
 from typing import Any
 
 import torch
+from blocks import Example
 from torch import nn
-
-Example = tuple[nn.Module, tuple[torch.Tensor, ...]]
 
 
 class FirstOutput(nn.Module):  # type: ignore[misc]

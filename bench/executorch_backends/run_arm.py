@@ -19,13 +19,14 @@ from pathlib import Path
 import models
 import torch
 from arm import ETHOS_TARGETS, export, measure
+from blocks import BLOCKS
 from streams import results_stream
 
 SIDES = ("stock", "untwist")
 WORKLOADS = [
     f"{name}.{target}"
     for target in ["float", *ETHOS_TARGETS]
-    for name in (models.ARCHITECTURES if target == "float" else models.QUANTISED)
+    for name in (models.ARCHITECTURES if target == "float" else models.QUANTISED | BLOCKS)
 ]
 
 
@@ -54,7 +55,9 @@ def measured(cache: Path, workload: str, side: str, version: str) -> str:
         name, target = workload.split(".")
         program, partial = cache / f"{workload}.pt2", cache / f"partial-{os.getpid()}.pt2"
         if not program.exists():
-            torch.export.save(export(*models.build(models.ARCHITECTURES[name]), target), partial)
+            torch.export.save(
+                export(*models.build((models.ARCHITECTURES | BLOCKS)[name]), target), partial
+            )
             partial.rename(program)
         keep = path.with_suffix("")
         result = measure(torch.export.load(program), target, ours=side == "untwist", keep=keep)

@@ -13,6 +13,7 @@ tensor_lib = static_library(
   standard_ops,
   standard_schemas,
   'attributes.cpp',
+  'blocks.cpp',
   'builder.cpp',
   'dim.cpp',
   'interpreter/evaluate.cpp',

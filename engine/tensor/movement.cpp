@@ -174,9 +174,9 @@ std::optional<Perm> whole_axes(const Shuffle& shuffle, std::span<const Dim> from
   return perm;
 }
 
-Spelling spell(const Shuffle& shuffle, std::span<const Dim> from, std::span<const Dim> to,
-               std::size_t max_rank) {
-  std::optional<Spelling> best;
+OnePermute as_one_permute(const Shuffle& shuffle, std::span<const Dim> from,
+                          std::span<const Dim> to, std::size_t max_rank) {
+  std::optional<OnePermute> best;
   if (from.size() <= max_rank) {
     if (auto perm = whole_axes(shuffle, from, to)) return {{from.begin(), from.end()}, *perm};
     if (auto perm = keeping_units(shuffle, from)) best = {{from.begin(), from.end()}, *perm};

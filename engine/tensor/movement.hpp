@@ -63,16 +63,16 @@ std::optional<Arrangement> arrange(const Shuffle& shuffle, std::span<const Dim> 
 std::optional<Perm> whole_axes(const Shuffle& shuffle, std::span<const Dim> from,
                                std::span<const Dim> to);
 
-/// A movement as real ops: reshape to `input`, transpose by `perm`, reshape to the target.
-struct Spelling {
+/// A movement as one Transpose: reshape to `input`, transpose by `perm`, reshape to the target.
+struct OnePermute {
   Shape input;
   Perm perm;
 };
 
-/// The spelling with the fewest reshapes among those of at most `max_rank`, and of those the one of
-/// the lowest rank. If even the lowest rank is too high, that one. The shuffle must not be empty.
-Spelling spell(const Shuffle& shuffle, std::span<const Dim> from, std::span<const Dim> to,
-               std::size_t max_rank);
+/// The one with the fewest reshapes among those of at most `max_rank`, and of those the one of the
+/// lowest rank. If even the lowest rank is too high, that one. The shuffle must not be empty.
+OnePermute as_one_permute(const Shuffle& shuffle, std::span<const Dim> from,
+                          std::span<const Dim> to, std::size_t max_rank);
 
 /// A reshape as real ops.
 struct ReshapeSpelling {

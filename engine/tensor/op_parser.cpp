@@ -24,7 +24,7 @@ constexpr auto kRoles =
     std::to_array<Word>({"data", "fixed", "channel", "weights", "indices", "left", "right"});
 constexpr auto kOptions =
     std::to_array<Word>({"axis", "axes", "extents", "type", "equivalent", "operands", "resizes",
-                         "impure", "avoid", "laid_out", "flips"});
+                         "impure", "avoid", "laid_out", "flips", "bends", "period"});
 
 constexpr std::int64_t kMaxOperand = 255;
 
@@ -149,7 +149,8 @@ class Parser {
     const Word whole = next();
     Word value = whole;
     const Word key = kOptions[choose(take_until(value, '='), kOptions, "option")];
-    const std::array<std::pair<Word, bool*>, 4> flags{{{"impure", &row.impure},
+    const std::array<std::pair<Word, bool*>, 5> flags{{{"bends", &row.bends},
+                                                       {"impure", &row.impure},
                                                        {"resizes", &row.resizes},
                                                        {"laid_out", &row.laid_out},
                                                        {"flips", &row.flips}}};
@@ -168,6 +169,8 @@ class Parser {
         if (!dtype) fail(name, "expected a type, such as f32");
         row.avoided.push_back(*dtype);
       }
+    } else if (key == "period") {
+      row.period = static_cast<int>(integer(value, 1, std::ssize(row.roles)));
     } else if (key == "operands") {
       row.operands = static_cast<int>(integer(value, 1, kMaxOperand));
     } else {
@@ -215,7 +218,7 @@ class Parser {
     if (is_one_of(matmul, gemm)) {
       need(has(Role::left) && has(Role::right), "the roles 'left' and 'right'");
     } else if (row.kind != expand || row.extents.input != 0) {
-      need(row.roles[0] == Role::data, "'data' as its first role");
+      need(row.roles[row.subject()] == Role::data, "'data' as its first role");
     }
     if (is_one_of(conv, conv_transpose)) need(has(Role::weights), "the role 'weights'");
     if (is_one_of(gather)) need(has(Role::indices), "the role 'indices'");
@@ -242,7 +245,7 @@ class Parser {
 
 }  // namespace
 
-std::string_view kind_name(OpKind kind) { return kKinds[static_cast<std::size_t>(kind)]; }
+std::span<const std::string_view> kind_names() { return kKinds; }
 
 void OpTable::load(const Source& source) {
   std::deque<OpRow> parsed = Parser(source).parse();

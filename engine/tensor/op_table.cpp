@@ -100,7 +100,11 @@ const OpRow* OpTable::find(std::string_view domain, std::string_view name, std::
 }
 
 const OpRow* OpTable::find(const Node& node, const std::vector<Opset>& opsets) const {
-  return find(node.domain, node.op, opset_version(opsets, node.domain), given_operands(node));
+  std::int64_t opset = opset_version(opsets, node.domain);
+  // This one says for itself which opset's Softmax it stands for.
+  if (opset > 0 && !node.domain.empty() && node.op == "QLinearSoftmax")
+    opset = node.int_or("opset", 1);
+  return find(node.domain, node.op, opset, given_operands(node));
 }
 
 bool may_write(const OpTable& table, std::string_view op, DType dtype, std::int64_t opset) {
@@ -137,8 +141,9 @@ std::optional<std::vector<std::int64_t>> working_axes(const Graph& graph, const 
   if (may_drop(graph, node)) return {};
   if (!row.axes.is_set() && kind != pad && kind != global_pool) return Ints{};
   if (kind == view || (kind == quantize && is_per_tensor(graph, node))) return Ints{};
-  if (node.input(0) == kNoValue || !graph.values[node.input(0)].type.shape) return {};
-  const std::int64_t rank = std::ssize(*graph.values[node.input(0)].type.shape);
+  const ValueId subject = node.input(row.subject());
+  if (subject == kNoValue || !graph.values[subject].type.shape) return {};
+  const std::int64_t rank = std::ssize(*graph.values[subject].type.shape);
   if (kind == global_pool) return count_up(std::min<std::int64_t>(2, rank), rank);
 
   const auto given = read_parameter(graph, node, row.axes);

@@ -73,8 +73,10 @@ struct OpRow {
   /// The row holds from this opset until the op's next row.
   std::int64_t since = 1;
   OpKind kind = OpKind::wall;
-  /// One for each operand; the last repeats.
+  /// One for each operand.
   std::vector<Role> roles{Role::data};
+  /// How many of the last roles repeat, in turn.
+  int period = 1;
   Parameter axes;
   Parameter extents;
   /// A standard op that computes the same: the reduction of a global pool, or what the
@@ -86,6 +88,8 @@ struct OpRow {
   bool resizes = false;
   /// A node keeps the layout that it comes with, whatever the backend: its format has no other.
   bool laid_out = false;
+  /// For one of the walls that rules/reorder knows by name: it allows what orders it can.
+  bool bends = false;
   /// For `matmul`: the right side may be stored transposed or not, as its node's layout says.
   bool flips = false;
   /// The result's DType: the attribute's value, or else the operand's type, or else the fallback.
@@ -102,7 +106,15 @@ struct OpRow {
   bool is_like(std::string_view op) const {
     return equivalent == op || (domain.empty() && name == op);
   }
-  Role role(std::size_t k) const { return roles[k < roles.size() ? k : roles.size() - 1]; }
+  Role role(std::size_t k) const {
+    return roles[k < roles.size() ? k : roles.size() - period + (k - roles.size()) % period];
+  }
+  /// The operand whose axes `axes` counts: the first, but for a `concat` its first `data`.
+  std::size_t subject() const {
+    std::size_t k = 0;
+    while (kind == OpKind::concat && k + 1 < roles.size() && roles[k] != Role::data) ++k;
+    return k;
+  }
 };
 
 class OpTable {
@@ -127,8 +139,11 @@ class OpTable {
   std::unordered_map<std::string, std::vector<std::uint32_t>> by_name_;
 };
 
-/// The name that a row gives a kind in the table's text.
-std::string_view kind_name(OpKind kind);
+/// The names that rows give the kinds in the table's text, by OpKind.
+std::span<const std::string_view> kind_names();
+inline std::string_view kind_name(OpKind kind) {
+  return kind_names()[static_cast<std::size_t>(kind)];
+}
 
 /// Whether a new node of a standard op may read this element type: the opset allows it, and the
 /// op's row does not avoid it.

@@ -19,22 +19,31 @@ constexpr std::size_t kFreeGrowth = 100'000;
 
 rules::Dialect dialect_of(const Job& job, const std::vector<Opset>& opsets) {
   const BackendSpec& backend = job.backend;
-  rules::Features features{
+  const rules::Features features{
       .gemm_flags = backend.option("gemm_flags") != 0,
       .left_weights = static_cast<double>(backend.option("left_weights")),
       .per_head_weights = static_cast<double>(backend.option("per_head_weights")),
       .swap_spatial = backend.option("swap_spatial") != 0,
       .interleave = backend.option("interleave") != 0,
+      .quantised_heads = backend.option("quantised_heads") != 0,
+      .positions_in_batch = backend.option("positions_in_batch") != 0,
+      .block_stride = backend.option("block_stride"),
+      .dilate = backend.option("dilate") != 0,
   };
-  features.max_rank = std::min<std::size_t>(features.max_rank, max_rank(backend));
+  const auto rank_limit = [&backend](const OpRow& row) {
+    const auto most = static_cast<std::size_t>(max_rank(backend, row.domain, row.name));
+    return rules::RankLimit{std::min(most, rules::kHighestRank),
+                            max_rank(backend, row.domain, row.name, Penalty::host) < kAnyRank};
+  };
   const auto has_layouts = [&backend](const OpRow& row) {
     const auto covers = [&](const LayoutRule& rule) {
       return rule.ops.contains(row.domain, row.name);
     };
     return std::ranges::count_if(backend.layouts, covers) > 1;
   };
-  return {job.table, opsets, features,
-          [&backend](const OpRow& row) { return backend.crossable(row); }, has_layouts};
+  return {job.table,   opsets,
+          features,    [&backend](const OpRow& row) { return backend.crossable(row); },
+          has_layouts, rank_limit};
 }
 
 rules::Caps caps_of(const Job& job) {
@@ -63,7 +72,11 @@ std::string orders_key(const Graph& body) {
 }  // namespace
 
 Job::Job(const BackendSpec& backend, const Options& options, SymbolTable& symbols)
-    : backend(backend), options(options), symbols(symbols), table(op_table(backend)) {
+    : backend(backend),
+      options(options),
+      symbols(symbols),
+      table(op_table(backend)),
+      prices(backend, options.costs) {
   for (const Source& source : options.ops) table.load(source);
   if (options.rules) {
     rule_files = *options.rules;
@@ -72,7 +85,14 @@ Job::Job(const BackendSpec& backend, const Options& options, SymbolTable& symbol
   }
   rule_files.insert(rule_files.end(), options.extra_rules.begin(), options.extra_rules.end());
   report.backend = backend.name;
-  report.objective = options.objective;
+  report.objective =
+      options.objective.value_or(prices.has_times() ? Objective::time : Objective::count);
+  if (report.objective == Objective::time && !prices.has_times()) {
+    throw UsageError(fmt::format(
+        "the objective 'time' needs costs, and {} has none; `untwist calibrate` measures them",
+        backend.name));
+  }
+  if (prices.has_times()) report.cost = {.unit = options.costs ? "" : backend.costs.unit};
 }
 
 double Job::seconds() const {
@@ -103,8 +123,7 @@ GraphOptimizer::GraphOptimizer(Job& job, const Graph& graph, const std::vector<O
       graph_(graph),
       opsets_(opsets),
       tensors_(dialect_of(job, opsets), job.symbols, caps_of(job), job.options.threads),
-      planner_(tensors_),
-      prices_(job.backend) {
+      planner_(tensors_) {
   job.show_progress(graph.nodes.size());
   if (job.record_history) tensors_.graph().record_history();
   imported_ = rules::import_graph(tensors_, graph, captured);
@@ -143,7 +162,7 @@ const GraphOptimizer::Layouts* GraphOptimizer::layouts_of(NodeId origin) const {
   return found == layouts_.end() ? nullptr : &found->second;
 }
 
-std::int64_t GraphOptimizer::layout_price(NodeId node) const {
+double GraphOptimizer::layout_price(NodeId node) const {
   const Layouts* accepted = layouts_of(tensors_.origin(node));
   if (accepted == nullptr) return 0;
   const Layout& layout = tensors_.site(tensors_.site_of(node)).operation.node.layout;
@@ -237,7 +256,7 @@ void GraphOptimizer::optimize_body(Graph& body, const std::string& place,
 
 Selection GraphOptimizer::select(std::span<const Boundary> free) {
   optimize_bodies();
-  CostModel costs(tensors_, graph_, imported_, job_.backend, prices_, job_.options.objective,
+  CostModel costs(tensors_, graph_, imported_, job_.backend, job_.prices, job_.report.objective,
                   [this](NodeId node) { return layout_price(node); });
   return {tensors_, graph_, imported_, job_.backend, std::move(costs), free};
 }
@@ -263,8 +282,8 @@ Graph GraphOptimizer::extract() {
     choice_ = selected.choice;
     lower_bound_ = solution.lower_bound[kFirstMeasure];
     try {
-      return rules::emit_graph(tensors_, graph_, imported_, selected,
-                               max_permute_rank(job_.backend), is_kept_);
+      return rules::emit_graph(tensors_, graph_, imported_, selected, selection.speller(),
+                               is_kept_);
     } catch (const rules::UnreadableSize& missing) {
       const auto birth = imported_.births.find(missing.symbol);
       if (birth == imported_.births.end() || !kept.insert(missing.symbol).second) {

@@ -35,6 +35,7 @@ struct Job {
   std::chrono::steady_clock::time_point start = std::chrono::steady_clock::now();
   /// With the backend's rows and those of the options.
   OpTable table;
+  Prices prices;
   std::vector<Source> rule_files;
   rules::OfferedDomains domains;
   /// Whether e-graphs keep what egraph::explain() needs.
@@ -83,7 +84,7 @@ class GraphOptimizer {
  private:
   struct Layouts {
     std::vector<Layout> layouts;
-    std::vector<std::int64_t> prices;
+    std::vector<double> prices;
   };
 
   /// Bodies that have been optimised, by their place in the outermost graph and their orders.
@@ -91,7 +92,7 @@ class GraphOptimizer {
   using BodyCache = std::map<std::string, Graph>;
 
   const Layouts* layouts_of(rules::NodeId origin) const;
-  std::int64_t layout_price(rules::NodeId node) const;
+  double layout_price(rules::NodeId node) const;
   void optimize_bodies();
   void optimize_body(Graph& body, const std::string& place, std::span<const TensorPtr> captured);
 
@@ -109,7 +110,6 @@ class GraphOptimizer {
   /// Shared with the optimisers of the bodies, which have a `place_` in the outermost graph.
   std::shared_ptr<BodyCache> body_cache_ = std::make_shared<BodyCache>();
   std::string place_;
-  BackendPrices prices_;
   rules::Choice choice_;
   std::vector<bool> is_kept_;
   double lower_bound_ = 0;

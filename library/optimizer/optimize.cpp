@@ -1,8 +1,10 @@
 #include "library/optimizer/optimize.hpp"
 
+#include <fmt/core.h>
+
 #include <algorithm>
 
-#include "backends/cost/limits.hpp"
+#include "backends/cost/estimate.hpp"
 #include "backends/spec/backend.hpp"
 #include "engine/tensor/graphs.hpp"
 #include "engine/tensor/inference/infer.hpp"
@@ -44,6 +46,45 @@ void for_each_root(Model& model, Visit visit) {
 
 Tally times(const Tally& tally, std::int64_t runs) {
   return {tally.transposes * runs, tally.bytes * static_cast<double>(runs)};
+}
+
+/// A function counts once for each call.
+Estimate estimate_all(const Job& job, Model& model) {
+  Estimate all;
+  for_each_root(model, [&](Graph& graph, const std::vector<Opset>& opsets, std::int64_t runs) {
+    Estimate one = estimate(graph, opsets, job.table, job.prices);
+    all.time += one.time * static_cast<double>(runs);
+    all.peak_bytes = std::max(all.peak_bytes, one.peak_bytes);
+    std::ranges::move(one.offenders, std::back_inserter(all.offenders));
+  });
+  return all;
+}
+
+/// Reports the nodes of the result that are left to the host. Throws InputError for one that
+/// breaks a hard limit.
+void report_offenders(Job& job, const Model& model, std::span<const Offender> offenders) {
+  for (const auto& [graph, node, violation] : offenders) {
+    std::string line =
+        fmt::format("{} breaks {}'s {}", describe(*graph, *node), job.backend.name, violation.text);
+    if (node->input(0) != kNoValue) {
+      const GraphValue& operand = graph->values[node->inputs[0]];
+      line += fmt::format("; it reads {}{}", operand.name.empty() ? "" : "'" + operand.name + "': ",
+                          to_string(operand.type, model.symbols));
+    }
+    if (violation.penalty == Penalty::error) throw InputError(line);
+    job.report.host_nodes.push_back(std::move(line));
+  }
+}
+
+/// A backend's native op may be of a domain that the model has not used so far.
+void import_native_domains(const BackendSpec& backend, Model& model) {
+  for (const NativeOp& native : backend.natives) {
+    for (const auto& scope : graphs::scopes(model)) {
+      if (std::ranges::count(scope.graph->nodes, native.domain, &Node::domain) == 0) continue;
+      graphs::import_domain(*scope.opsets, native.domain, 1);
+      graphs::import_domain(model.opsets, native.domain, 1);
+    }
+  }
 }
 
 bool has_unknown_ranks(Model& model) {
@@ -120,7 +161,9 @@ double search(Job& job, Model& model, Graph& graph, const std::vector<Opset>& op
   constexpr double kWorthAnother = 0.75;
   const std::vector<std::string> stopped_before = job.report.stopped_by;
   const auto measure = [&](const Graph& each) {
-    return first_measure(job.options.objective, count_transposes(each));
+    const Tally tally = count_transposes(each);
+    return job.report.objective == Objective::bytes ? tally.bytes
+                                                    : static_cast<double>(tally.transposes);
   };
   if (&graph != &model.graph && job.is_out_of_time()) return 0;
   for (int round = 1;; ++round) {
@@ -184,6 +227,14 @@ Backend Backend::load(const std::string& name_or_path) {
 
 Backend Backend::parse(const Source& source) { return Backend(BackendSpec::parse(source)); }
 
+double estimate_cost(Model model, const BackendSpec& target, Options options) {
+  const BackendSpec backend = fitted_to(model, target);
+  options.objective = Objective::time;
+  Job job(backend, options, model.symbols);
+  prepare(job, model);
+  return estimate_all(job, model).time;
+}
+
 Report optimize(Model& model, const BackendSpec& backend, const Options& options) {
   return optimize(model, backend, options, {});
 }
@@ -203,6 +254,7 @@ Report optimize(Model& model, const BackendSpec& target, const Options& options,
     number_nodes(model);
     watcher.lowered(model);
   }
+  const Estimate before = estimate_all(job, model);
   if (!free.empty()) choose_boundaries(job, model, free);
   for_each_root(model, [&](Graph& graph, const std::vector<Opset>& opsets, std::int64_t runs) {
     const double bound =
@@ -211,9 +263,14 @@ Report optimize(Model& model, const BackendSpec& target, const Options& options,
     report.after += times(count_transposes(graph), runs);
   });
   job.domains.withdraw_unused(model);
+  import_native_domains(backend, model);
   if (options.infer_types) check_types(job, model);
-  report.host_nodes = check_limits(model, job.table, backend);
-  report.remaining = find_conflicts(model, job.table, backend);
+  const Estimate after = estimate_all(job, model);
+  if (report.cost) report.cost = {before.time, after.time, report.cost->unit};
+  report.peak_bytes = {before.peak_bytes, after.peak_bytes};
+  report.host_nodes_before = before.offenders.size();
+  report_offenders(job, model, after.offenders);
+  report.remaining = find_conflicts(model, job.table, job.prices);
   if (watcher.optimized) watcher.optimized(model);
   if (options.inline_calls) {
     inline_calls(model, job.table);

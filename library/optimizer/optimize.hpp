@@ -42,4 +42,7 @@ class Backend {
 /// After a throw, `model` is valid to destroy or assign, but its content is unspecified.
 Report optimize(Model& model, const BackendSpec& backend, const Options& options = {});
 
+/// What Report::cost would give as `before`. Throws UsageError if there are no costs.
+double estimate_cost(Model model, const BackendSpec& target, Options options = {});
+
 }  // namespace untwist

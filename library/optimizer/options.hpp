@@ -8,6 +8,7 @@
 #include <string>
 #include <vector>
 
+#include "backends/cost/measures.hpp"
 #include "backends/cost/objective.hpp"
 #include "engine/support/source.hpp"
 #include "rules/language/rule_function.hpp"
@@ -33,7 +34,11 @@ struct SearchLimits {
 };
 
 struct Options {
-  Objective objective = Objective::count;
+  /// By default `time` if there are costs, and else `count`.
+  std::optional<Objective> objective;
+  /// Gives a node's cost, in the place of the backend's costs. It is asked on the caller's thread,
+  /// of the input's nodes and of those that could replace them. What it throws ends the run.
+  std::function<double(const NodeView&)> costs;
   /// In place of the standard rules.
   std::optional<std::vector<Source>> rules;
   /// After the standard rules, or after `rules`.

@@ -62,7 +62,7 @@ ValueId LoweredGraph::add_reshape(ValueId operand, Shape shape) {
 
 std::vector<ValueId> LoweredGraph::add_op(Node node, const OpDescription& op,
                                           std::vector<TensorType> results) {
-  const auto& [name, equivalent, row, keeps_depth] = op;
+  const auto& [name, equivalent, row] = op;
   const auto fresh = fmt::format("{}_{}", name.substr(name.rfind(':') + 1), op_names_.size());
   node.op = op_names_.try_emplace(op, row.empty() ? equivalent : fresh).first->second;
   if (!row.empty()) {
@@ -88,25 +88,25 @@ std::vector<ValueId> LoweredGraph::append(Node node, std::vector<TensorType> res
 
 BackendSpec LoweredGraph::adapted(BackendSpec backend) const {
   std::string rows = fmt::format("version 1\ndomain {}\nView : view\n", kDomain);
-  Limit depth{.name = "depth_block", .min_last_size = backend.option("depth_block")};
+  std::vector<OpSet*> sets;
+  for (Limit& limit : backend.limits) sets.insert(sets.end(), {&limit.ops, &limit.except});
+  for (OpCosts& entry : backend.costs.ops) sets.push_back(&entry.ops);
   for (const auto& [key, name] : op_names_) {
-    const auto& [op, equivalent, row, keeps_depth] = key;
-    if (keeps_depth) depth.ops.names.push_back(qualified_name(kDomain, name));
+    const auto& [op, equivalent, row] = key;
     if (!row.empty()) rows += fmt::format("{} : {} type=to\n", name, row);
-    for (Limit& limit : backend.limits) {
-      for (OpSet* ops : {&limit.ops, &limit.except}) {
-        if (!ops->contains("", equivalent) && std::ranges::count(ops->names, op) == 0) continue;
-        ops->names.push_back(qualified_name(row.empty() ? "" : kDomain, name));
-      }
+    for (OpSet* ops : sets) {
+      if (!ops->contains("", equivalent) && std::ranges::count(ops->names, op) == 0) continue;
+      ops->names.push_back(qualified_name(row.empty() ? "" : kDomain, name));
     }
   }
-  if (!depth.ops.names.empty()) backend.limits.push_back(std::move(depth));
   backend.op_rows = {Source("the graph's own ops", rows)};
   backend.known = {{"*"}};
   backend.uncrossable = {};
   backend.layouts.clear();
   backend.permutes.clear();
   backend.emitted.clear();
+  backend.natives.clear();
+  backend.split_op.clear();
   for (Limit& limit : backend.limits) limit.hard = false;
   // These would call for ops that the graph's dialect may not have.
   for (const char* option : {"gemm_flags", "left_weights", "per_head_weights"}) {
@@ -117,6 +117,17 @@ BackendSpec LoweredGraph::adapted(BackendSpec backend) const {
 
 Report LoweredGraph::optimize(const BackendSpec& backend, Options options, const Watcher& watcher) {
   options.infer_types = false;
+  if (options.costs) {
+    // The caller knows each op by its own name.
+    options.costs = [this, costs = options.costs](NodeView view) {
+      const auto found =
+          std::ranges::find(op_names_, view.op, [](auto& each) -> auto& { return each.second; });
+      if (found != op_names_.end()) view.op = std::get<0>(found->first);
+      if (view.op == "View") view.op = "Reshape";
+      view.domain = {};
+      return costs(view);
+    };
+  }
   return untwist::optimize(model_, adapted(backend), options, watcher);
 }
 

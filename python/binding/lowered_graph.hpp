@@ -16,10 +16,9 @@ namespace untwist::python {
 /// the ops in its own namespace, such as cortex-m.toml's rows and limits for "cortex_m::minimum".
 BackendSpec with_native_ops(BackendSpec backend);
 
-/// An op's name, as "aten::flip"; the standard op that computes the same, if any; what follows the
-/// colon in its row of the op table; and whether its last axis must fill the backend's
-/// `depth_block`. With no row, the node is that standard op.
-using OpDescription = std::tuple<std::string, std::string, std::string, bool>;
+/// An op's name, as "aten::flip"; the standard op that computes the same, if any; and what follows
+/// the colon in its row of the op table. With no row, the node is that standard op.
+using OpDescription = std::tuple<std::string, std::string, std::string>;
 
 class LoweredGraph {
  public:
@@ -30,12 +29,13 @@ class LoweredGraph {
   ValueId add_transpose(std::string name, ValueId operand, Perm perm);
   /// Gives the operand itself if it has that shape.
   ValueId add_reshape(ValueId operand, Shape shape);
-  /// The node is never merged with another. A limit on either of the op's names holds for it.
+  /// The node is never merged with another. A limit or a cost on either of the op's names holds for
+  /// it.
   std::vector<ValueId> add_op(Node node, const OpDescription& op, std::vector<TensorType> results);
   /// Gives the value's place among the outputs.
   std::size_t add_output(ValueId value);
 
-  /// Of the backend, only limits and prices hold, and no limit is an error.
+  /// Of the backend, only limits, prices and costs hold, and no limit is an error.
   Report optimize(const BackendSpec& backend, Options options, const Watcher& watcher);
 
   const Graph& graph() const { return model_.graph; }

@@ -1,6 +1,7 @@
 // untwist._core, which only the package itself uses. _core.pyi documents it.
 #include <nanobind/nanobind.h>
 #include <nanobind/ndarray.h>
+#include <nanobind/stl/function.h>
 #include <nanobind/stl/map.h>
 #include <nanobind/stl/optional.h>
 #include <nanobind/stl/pair.h>
@@ -118,7 +119,6 @@ void bind_backend(nb::module_& module) {
   nb::class_<BackendSpec>(module, "Backend")
       .def(nb::new_(&BackendSpec::load))
       .def("permutes", permutes)
-      .def("option", &BackendSpec::option)
       .def("is_uncrossable",
            [](const BackendSpec& backend, const std::string& domain, const std::string& op) {
              return backend.uncrossable.contains(domain, op);
@@ -129,11 +129,40 @@ void bind_backend(nb::module_& module) {
       .def("rows", rows_of);
 }
 
-Options make_options(const std::string& objective) {
-  if (objective != "count" && objective != "bytes") {
-    throw UsageError("the objective is 'count' or 'bytes', not '" + objective + "'");
+Options make_options(const std::optional<std::string>& objective) {
+  return objective ? Options{.objective = parse_objective(*objective)} : Options{};
+}
+
+/// A tensor's element type and sizes, with nothing for a size or a rank that is not known.
+using ShownType =
+    std::pair<std::string_view, std::optional<std::vector<std::optional<std::int64_t>>>>;
+using ShownTypes = std::vector<ShownType>;
+using CostFunction = std::function<double(std::string, std::string_view, ShownTypes, ShownTypes,
+                                          Ints, Ints, std::map<std::string_view, double>)>;
+
+ShownTypes shown(std::span<const TensorType> types) {
+  ShownTypes all;
+  for (const TensorType& type : types) {
+    auto& sizes = all.emplace_back(dtype_name(type.dtype), std::nullopt).second;
+    if (!type.shape) continue;
+    sizes.emplace();
+    for (const Dim& size : *type.shape) {
+      sizes->push_back(size.is_static() ? std::optional(size.coefficient()) : std::nullopt);
+    }
   }
-  return {.objective = objective == "count" ? Objective::count : Objective::bytes};
+  return all;
+}
+
+void set_costs(Options& options, CostFunction function) {
+  options.costs = [function = std::move(function)](const NodeView& view) {
+    const Measures measures = measures_of(view);
+    std::map<std::string_view, double> named;
+    for (const auto& [name, member] : measure_names()) named[name] = measures.*member;
+    return function(qualified_name(view.domain, view.op),
+                    kind_name(view.row == nullptr ? OpKind::wall : view.row->kind),
+                    shown(view.inputs), shown(view.outputs), {view.axes.begin(), view.axes.end()},
+                    {view.order.begin(), view.order.end()}, named);
+  };
 }
 
 void bind_options(nb::module_& module) {
@@ -141,7 +170,8 @@ void bind_options(nb::module_& module) {
     cancel.is_set = true;
   });
   nb::class_<Options>(module, "Options")
-      .def(nb::new_(&make_options))
+      .def(nb::new_(&make_options), nb::arg().none())
+      .def("set_costs", set_costs)
       .def_rw("input_layouts", &Options::input_layouts)
       .def_rw("output_layouts", &Options::output_layouts)
       .def_rw("plain_domain", &Options::plain_domain)
@@ -189,6 +219,7 @@ void bind_model(nb::module_& module) {
       .def("save", save_model, Unlocked())
       .def("serialize", serialize)
       .def("default_backend", default_backend)
+      .def("estimate", estimate_cost, Unlocked())
       .def(
           "optimize",
           [](Model& model, const BackendSpec& backend, const Options& options, const Title& title,
@@ -327,6 +358,7 @@ NB_MODULE(_core, module) {
   nb::set_leak_warnings(false);  // A daemon thread may hold a model as Python exits.
   module.attr("__version__") = UNTWIST_VERSION;
   module.def("format_bytes", untwist::format_bytes);
+  module.def("format_cost", untwist::format_cost);
   module.def("page", untwist::cli::page);
   bind_errors(module);
   bind_backend(module);

@@ -1,11 +1,13 @@
 """Takes the transposes out of neural-network graphs.
 
-`untwist.torch` and `untwist.executorch` need those packages, and are imported by name.
+`untwist.torch`, `untwist.executorch` and `untwist.calibration` need more packages, and are imported
+by name.
 """
 
 from untwist._builder import GraphBuilder
 from untwist._core import Error, InputError, InternalError, OutputError, UsageError, __version__
-from untwist._optimize import Result, backends, optimize
+from untwist._costs import Node
+from untwist._optimize import Result, backends, estimate, optimize
 from untwist._report import Report
 from untwist._verify import Verification, verify
 
@@ -14,6 +16,7 @@ __all__ = [
     "GraphBuilder",
     "InputError",
     "InternalError",
+    "Node",
     "OutputError",
     "Report",
     "Result",
@@ -21,6 +24,7 @@ __all__ = [
     "Verification",
     "__version__",
     "backends",
+    "estimate",
     "optimize",
     "verify",
 ]

@@ -1,4 +1,4 @@
-"""The `untwist` command. `verify` needs ONNX Runtime, so it is here; the rest is native."""
+"""The `untwist` command. `verify` and `calibrate` run other tools, so they are here."""
 
 import argparse
 import importlib.resources
@@ -9,18 +9,31 @@ import sys
 import untwist
 
 _SUMMARY = "Check in ONNX Runtime or LiteRT that two models compute the same"
+_CALIBRATE = "Measure what ops cost on a target, and write a backend file"
 
 
 def main() -> int:
     words = sys.argv[1:]
     if words[:1] == ["verify"]:
         return _verify(words[1:])
+    if words[:1] == ["calibrate"]:
+        return _calibrate(words[1:])
     program = str(importlib.resources.files("untwist") / "untwist-native")
     if words in (["-h"], ["--help"]):
         text = subprocess.run([program, *words], capture_output=True, text=True, check=True).stdout
-        print(text.replace("Subcommands:\n", f"Subcommands:\n  {'verify':28}{_SUMMARY}\n"), end="")
+        ours = f"  {'verify':28}{_SUMMARY}\n  {'calibrate':28}{_CALIBRATE}\n"
+        print(text.replace("Subcommands:\n", f"Subcommands:\n{ours}"), end="")
         return 0
     os.execv(program, ["untwist", *words])
+
+
+def _calibrate(words: list[str]) -> int:
+    try:
+        from untwist.calibration._command import main as calibrate
+    except ModuleNotFoundError as error:
+        print(f"untwist: {error}; install untwist[calibrate]", file=sys.stderr)
+        return 2
+    return calibrate(words, _CALIBRATE)
 
 
 def _verify(words: list[str]) -> int:

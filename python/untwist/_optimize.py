@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import onnx
 
 from untwist import _core
+from untwist._costs import CostFunction, options_for
 from untwist._report import Objective, Report
 from untwist._runtimes import is_tflite
 from untwist._waiting import interruptible
@@ -29,7 +30,8 @@ def optimize(
     backend: Path | None = None,
     *,
     output: Path | None = None,
-    objective: Objective = "count",
+    objective: Objective | None = None,
+    costs: CostFunction | None = None,
     input_layouts: str | Mapping[str, Order] | None = None,
     output_layouts: str | Mapping[str, Order] | None = None,
     rules: Iterable[Path] = (),
@@ -47,7 +49,9 @@ def optimize(
             `litert` for a TFLite model, and else `onnx`.
         output: A file to write the result to. Weights that were in external files stay out
             of the model that is returned, so this serves models of more than 2 GiB.
-        objective: Whether the number of transposes or the bytes that they move comes first.
+        objective: What comes first: the number of transposes, the bytes that they move, or the
+            estimated time. The default is time if there are costs, and else the number.
+        costs: Gives the cost of a node, in the place of the backend's costs.
         input_layouts: The order to declare inputs in, by name; or one order for all that it fits.
         output_layouts: The same for outputs.
         rules: Files of rewrite rules, to use beside the standard ones.
@@ -57,7 +61,7 @@ def optimize(
         time_limit: Seconds after which the best graph so far is taken.
         html: Whether the report gets a page that draws the graphs and the e-graph.
     """
-    options = _core.Options(objective)
+    options = options_for(objective, costs)
     options.input_layouts = _requests(input_layouts)
     options.output_layouts = _requests(output_layouts)
     options.plain_domain = plain_domain or ""
@@ -72,7 +76,7 @@ def optimize(
         raise _core.UsageError("`output` is a model's file; `untwist convert` writes text graphs")
 
     loaded = interruptible(lambda _: _load(model))
-    target = _core.Backend(loaded.default_backend() if backend is None else os.fspath(backend))
+    target = _backend(loaded, backend)
     title = os.path.basename(model) if isinstance(model, str | os.PathLike) else "model"
     text, data = interruptible(partial(loaded.optimize, target, options, title if html else None))
     report = Report.from_json(text, _core.page(data) if html else "")
@@ -84,9 +88,24 @@ def optimize(
     return Result(content if is_tflite(content) else onnx.ModelProto.FromString(content), report)
 
 
+def estimate(
+    model: Path | onnx.ModelProto | bytes,
+    backend: Path | None = None,
+    *,
+    costs: CostFunction | None = None,
+) -> float:
+    """The estimated cost of one run of the model as it is. The arguments are as for `optimize`."""
+    loaded = _load(model)
+    return loaded.estimate(_backend(loaded, backend), options_for("time", costs))
+
+
 def backends() -> list[str]:
     """The names of the shipped backends."""
     return _core.shipped_backends()
+
+
+def _backend(model: _core.Model, backend: Path | None) -> _core.Backend:
+    return _core.Backend(model.default_backend() if backend is None else os.fspath(backend))
 
 
 def _load(model: Path | onnx.ModelProto | bytes) -> _core.Model:

@@ -1,6 +1,8 @@
 // The families and functions that the standard rules call. docs/tensor-rules.md describes each.
 #include <algorithm>
 
+#include "engine/tensor/attributes.hpp"
+#include "engine/tensor/blocks.hpp"
 #include "engine/tensor/perm.hpp"
 #include "rules/language/planner.hpp"
 #include "rules/language/vocabulary.hpp"
@@ -26,6 +28,45 @@ Result maybe(const std::optional<AttrId>& attr) { return attr ? Result(*attr) : 
 Result moved(TensorEGraph& tensors, ClassId operand, AttrId move) {
   if (tensors.moves().is_identity(move)) return operand;
   return class_of(tensors.graph().add({tensors.ops().permute, move}, {operand}));
+}
+
+/// The entries of a list in another sequence: a constant if it can be worked out, else a Gather.
+Result relisted(TensorEGraph& tensors, ClassId list, const Ints& entries) {
+  const auto leaf = [&](const TensorPtr& data) {
+    return tensors.add_leaf(
+        {kNoValue, {data->dtype, Shape(data->dims.begin(), data->dims.end())}, data});
+  };
+  const auto shape = tensors.type(list).shape;
+  const Added picks = leaf(make_ints(entries));
+  if (!shape || !picks) return {};
+  const Operation gather{{.op = "Gather", .attributes = {{"axis", std::ssize(*shape) - 1}}}};
+  const Added added = tensors.graph().add(tensors.head_of(gather), {list, picks.id});
+  const bool is_known = added && tensors.facts(added.id).constancy >= Constancy::computable;
+  const TensorPtr data = is_known ? tensors.constants().evaluate(added.id) : nullptr;
+  return class_of(data ? leaf(data) : added);
+}
+
+bool moves_blocks(const OpRow& row) {
+  return row.bends && (row.is_like("DepthToSpace") || row.is_like("SpaceToDepth"));
+}
+
+/// What a DepthToSpace or a SpaceToDepth does, as a movement.
+Result movement_of(TensorEGraph& tensors, NodeId node) {
+  if (tensors.site_of(node) == kNoSite) return {};
+  const Site& site = tensors.site(tensors.site_of(node));
+  const Node& op = site.operation.node;
+  if (site.row == nullptr || !moves_blocks(*site.row) || site.types.size() != 2 ||
+      !site.types[0].shape || op.layout.inputs != op.layout.outputs) {
+    return {};
+  }
+  const auto move = block_move(
+      {site.row->is_like("DepthToSpace") ? BlockKind::depth_to_space : BlockKind::space_to_depth,
+       op.int_or("blocksize", 0), op.layout.is_standard() ? Perm() : op.layout.inputs[0],
+       string_or(op, "mode", "") == "CRD"},
+      site.shape(0));
+  if (!move || move->result != site.types[1].shape) return {};
+  Moves& moves = tensors.moves();
+  return moves.intern(moves.intern(site.shape(0)), move->shuffle, moves.intern(move->result));
 }
 
 /// Whether quantising gives back the very integers that `dequantiser` read. So it does if the two
@@ -85,6 +126,11 @@ void declare_families(TensorEGraph& tensors) {
   family("structured", [=](const OpRow& row) {
     return way_of(row).value_or(Way::flags) != Way::flags && !is_elementwise(row);
   });
+  family("block-op",
+         [&](const OpRow& row) { return moves_blocks(row) && tensors.dialect().crossable(row); });
+  family("rank-bound", [&](const OpRow& row) {
+    return way_of(row) && tensors.dialect().rank_limit(row).is_binding;
+  });
   family("has-layout", [&](const OpRow& row) { return tensors.dialect().has_layouts(row); });
 }
 
@@ -107,6 +153,9 @@ void declare_movement_functions(TensorEGraph& tensors) {
          if (moves.is_literal(first) || moves.is_literal(second)) return {};
          return maybe(moves.compose(first, second));
        }});
+  language.add_function({"movement-of", {kNodeType}, movement, [&](EGraph&, Arguments a) {
+                           return movement_of(tensors, a[0].as_node());
+                         }});
   language.add_function({"moved", {kClassType, movement}, kClassType, [&](EGraph&, Arguments a) {
                            return moved(tensors, a[0].as_class(), a[1].as_attr());
                          }});
@@ -203,6 +252,9 @@ void declare_follow_functions(TensorEGraph& tensors, Planner& planner) {
       {"next-layout", {kNodeType}, tensors.plan_sort(), [&](EGraph&, Arguments a) {
          return maybe(planner.next_layout(a[0].as_node()));
        }});
+  language.add_function({"lower-rank", {kNodeType}, tensors.plan_sort(), [&](EGraph&, Arguments a) {
+                           return maybe(planner.lower_rank(a[0].as_node()));
+                         }});
 }
 
 void declare_plan_functions(TensorEGraph& tensors, Planner& planner) {
@@ -249,6 +301,11 @@ void declare_plan_functions(TensorEGraph& tensors, Planner& planner) {
            if (wanted.shape &&
                *wanted.shape != tensors.moves().shape(tensors.facts(operands.back()).shape))
              return {};
+         }
+         for (const auto& [k, entries] : planner.plan(a[0].as_attr()).relistings) {
+           const Result list = relisted(tensors, operands[k], entries);
+           if (!list) return {};
+           operands[k] = list->as_class();
          }
          const Added added =
              tensors.add(id, view(operands), tensors.origin(planner.step(a[0].as_attr()).node));

@@ -123,7 +123,8 @@ class Importer {
     Site site{lift(graph_, node, row, operands_), row};
     const auto readable = [&](const LiftedOperand& each) { return is_readable(each.elements); };
     if (!std::ranges::all_of(site.operation.lifted, readable)) {
-      site = {lift(graph_, node, nullptr, operands_), nullptr};
+      // The lists stay operands. Only a Pad can follow an order without knowing them.
+      site = {lift(graph_, node, nullptr, operands_), row->kind == OpKind::pad ? row : nullptr};
     }
     if (unique) site.operation.instance = tensors_.add_instance(node.bodies);
     // Axes that are left in an operand could not be renumbered.

@@ -34,6 +34,7 @@ std::optional<Way> way_of(const OpRow& row) {
     case shape: return {};
     case wall: {
       if (row.name == "Einsum" && row.domain.empty()) return Way::flags;
+      if (reorder_for_wall(row) != nullptr) return Way::wall;
       const bool control = row.name == "If" || row.name == "Loop" || row.name == "Scan";
       return control && row.domain.empty() ? std::optional(Way::bodies) : std::nullopt;
     }
@@ -69,11 +70,32 @@ std::optional<AttrId> Planner::follow(NodeId node, std::size_t k, AttrId move, b
       k = 0;
     }
   }
-  const std::pair key(egraph::pack(index(site), index(move)), 2 * k + (by_flags ? 1 : 0));
+  // What a wall allows may depend on the data of its operands, so each has plans of its own.
+  const OpRow* row = tensors_.site(site).row;
+  const std::uint32_t owner = row != nullptr && row->bends ? index(node) + 1 : 0;
+  const std::pair key(egraph::pack(index(site), index(move)),
+                      egraph::pack(owner, static_cast<std::uint32_t>(2 * k + (by_flags ? 1 : 0))));
   auto entry = cache_.find(key);
-  if (entry == cache_.end()) entry = cache_.emplace(key, make_plan(site, k, move, by_flags)).first;
+  if (entry == cache_.end()) entry = cache_.emplace(key, make_plan(node, k, move, by_flags)).first;
   if (again && entry->second != kNoPlan && plans_[entry->second].moves_live) return {};
   return admit(node, entry->second);
+}
+
+std::optional<AttrId> Planner::lower_rank(NodeId node) {
+  if (tensors_.site_of(node) == kNoSite || tensors_.origin(node) != node) return {};
+  const Site& site = tensors_.site(tensors_.site_of(node));
+  if (site.row == nullptr || highest_rank(site) <= tensors_.dialect().rank_limit(*site.row).most) {
+    return {};
+  }
+  // The op follows the order that a tensor has already, and the solver loses axes on the way.
+  Moves& moves = tensors_.moves();
+  for (const std::size_t k : {site.operand_count(), std::size_t{0}}) {
+    const ShapeId shape = k < site.types.size() ? moves.intern(site.types[k].shape) : kNoShape;
+    if (shape == kNoShape) continue;
+    const std::uint32_t plan = make_plan(node, k, moves.intern(shape, {}, shape), false);
+    if (plan != kNoPlan) return admit(node, plan);
+  }
+  return {};
 }
 
 void Planner::note_built(AttrId id, NodeId node) {
@@ -87,8 +109,8 @@ void Planner::note_built(AttrId id, NodeId node) {
   has_absorbed_.back() = true;
 }
 
-std::uint32_t Planner::make_plan(SiteId id, std::size_t k, AttrId move_id, bool by_flags) {
-  const Site& site = tensors_.site(id);
+std::uint32_t Planner::make_plan(NodeId node, std::size_t k, AttrId move_id, bool by_flags) {
+  const Site& site = tensors_.site(tensors_.site_of(node));
   const Dialect& dialect = tensors_.dialect();
   const Moves& moves = tensors_.moves();
   const Move& move = moves[move_id];
@@ -99,13 +121,21 @@ std::uint32_t Planner::make_plan(SiteId id, std::size_t k, AttrId move_id, bool 
   const auto way = way_of(*site.row);
   // Only a fill, such as ConstantOfShape, has an order but no operand.
   if (!way || (site.operand_count() == 0 && site.row->kind != OpKind::expand)) return kNoPlan;
-  const Trigger trigger{k, move.shuffle, moves.shape(move.to)};
+  Trigger trigger{k, move.shuffle, moves.shape(move.to)};
   std::optional<Reordering> found;
   switch (by_flags ? Way::flags : *way) {
     case Way::axes: found = reorder_axes(site, trigger, dialect); break;
     case Way::within: found = reorder_within(site, trigger, dialect); break;
     case Way::product: found = reorder_product(site, trigger, dialect); break;
     case Way::flags: found = reorder_flags(site, trigger, dialect); break;
+    case Way::wall:
+      trigger.data_of = [&](std::size_t operand) {
+        const ClassId id = tensors_.graph().children(node)[operand];
+        const bool is_known = tensors_.facts(id).constancy >= Constancy::computable;
+        return is_known ? tensors_.constants().evaluate(id) : nullptr;
+      };
+      found = reorder_for_wall(*site.row)(site, trigger, dialect);
+      break;
     case Way::bodies: {
       std::vector<Body> bodies = tensors_.bodies(site.operation.instance);
       found = reorder_bodies(site, trigger, bodies);
@@ -118,7 +148,8 @@ std::uint32_t Planner::make_plan(SiteId id, std::size_t k, AttrId move_id, bool 
 
 std::uint32_t Planner::intern(const Site& old, Reordering reordering) {
   Moves& moves = tensors_.moves();
-  Plan plan{.swaps = reordering.swaps};
+  Plan plan{.relistings = std::move(reordering.relistings), .swaps = reordering.swaps};
+  std::erase_if(plan.relistings, [](const Relisting& each) { return is_identity(each.entries); });
   std::string order;
   std::string key;
   key.reserve(64);
@@ -142,6 +173,8 @@ std::uint32_t Planner::intern(const Site& old, Reordering reordering) {
   }
   append_key(key, tensors_.head_of(reordering.site.operation));
   append_key(key, plan.swaps);
+  for (const Relisting& each : plan.relistings)
+    key.append(each.entries.begin(), each.entries.end());
   const auto [id, added] = plan_ids_.intern(key);
   if (added) {
     if (reordering.factored) plan.order = order_ids_.intern(order).first + 1;

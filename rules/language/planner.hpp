@@ -10,7 +10,7 @@
 namespace untwist::rules {
 
 /// How an op follows an order.
-enum class Way : std::uint8_t { axes, within, product, flags, bodies };
+enum class Way : std::uint8_t { axes, within, product, flags, bodies, wall };
 
 /// The way that suits an op, if it can be crossed at all. Gemm's flags are a second way.
 std::optional<Way> way_of(const OpRow& row);
@@ -20,6 +20,7 @@ struct Plan {
   /// For each operand of the old site and then each result: from its old order to its new one.
   /// kNoAttr for one that stays as it is.
   std::vector<AttrId> moves;
+  std::vector<Relisting> relistings;
   bool swaps = false;
   /// Whether it moves the elements of some weights, and whether it moves a live operand at all.
   bool shuffles_weights = false;
@@ -48,6 +49,8 @@ class Planner {
   /// that its tensors have. But any node may change its flags, and weights that have absorbed an
   /// operand's order may absorb the result's too. A node takes at most Caps::orders steps.
   std::optional<AttrId> follow(NodeId node, std::size_t k, AttrId move, bool by_flags);
+  /// A step that brings a node of the input within its op's rank limit, if it is past that.
+  std::optional<AttrId> lower_rank(NodeId node);
   /// A step to the next layout that the node may have.
   std::optional<AttrId> next_layout(NodeId node);
   /// Notes the new node that a step has led to.
@@ -82,7 +85,7 @@ class Planner {
     bool is_done;
   };
 
-  std::uint32_t make_plan(SiteId site, std::size_t k, AttrId move, bool by_flags);
+  std::uint32_t make_plan(NodeId node, std::size_t k, AttrId move, bool by_flags);
   std::uint32_t intern(const Site& old, Reordering reordering);
   std::optional<AttrId> admit(NodeId node, std::uint32_t plan);
   bool is_below(std::size_t held, const char* name, std::size_t cap, std::size_t crowded_cap);

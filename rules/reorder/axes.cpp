@@ -24,8 +24,8 @@ class AxisReordering {
       : site_(site),
         signature_(signature),
         trigger_(trigger),
-        dialect_(dialect),
         rank_(signature.labels.size()),
+        max_rank_(dialect.rank_limit(*site.row).most),
         map_(site, rank_) {}
 
   std::optional<Reordering> run() {
@@ -34,13 +34,15 @@ class AxisReordering {
     if (!order) return {};
     constrain(*order, [](Part part) { return part.label; });
     map_.heal(*order);
-    if (!group(*order, false)) return {};
-    if (axes_.size() > dialect_.features.max_rank) group(*order, true);
-    if (!place_missing(*order)) return {};
+    // An op on constants takes any shape that its reader wants, so that no reshape has to run.
+    regroups_ = map_.is_factored() || (trigger_.shuffle.empty() && is_on_constants());
+    if (!group(*order) || !place_missing(*order)) return {};
     constrain(axes_, [](const Axis& axis) { return axis.empty() ? -1 : axis.front().label; });
+    const bool was_shrunk = shrink();
 
     Reordering result = unmoved(site_);
-    result.factored = map_.is_factored();
+    // A quantiser must have the very shape of the op beside it, so none stands for the others.
+    result.factored = (map_.is_factored() || was_shrunk) && site_.row->kind != OpKind::quantize;
     for (std::size_t tensor = 0; tensor < site_.types.size(); ++tensor) {
       if (map_.is_named(tensor)) move(tensor, result);
     }
@@ -64,6 +66,7 @@ class AxisReordering {
   }
 
   bool is_worked(int label) const { return signature_.labels[label].is_worked; }
+  bool is_on_constants() const { return std::ranges::count(site_.constancy, Constancy::live) == 0; }
   bool is_together() const { return signature_.placement == Placement::together; }
   bool is_trailing() const { return signature_.placement != Placement::anywhere && !is_together(); }
 
@@ -114,17 +117,16 @@ class AxisReordering {
   }
 
   /// Makes axes of the parts. Whole axes stay as they are. Factors merge as the trigger's shape
-  /// has them, so that neighbours agree on shapes, or with `tight` wherever they can.
-  bool group(const Small<Part>& order, bool tight) {
-    axes_.clear();
+  /// has them, so that neighbours agree on shapes.
+  bool group(const Small<Part>& order) {
     Dim before;
     for (const Part part : order) {
       const bool within = map_.cut(part.label) == Cut::within;
       bool joins = false;
-      if (!axes_.empty() && map_.is_factored()) {
+      if (!axes_.empty() && regroups_) {
         const Part last = axes_.back().back();
-        const bool wanted = tight || !has_border(trigger_.shape, before) ||
-                            (is_trailing() && is_worked(part.label));
+        const bool wanted =
+            !has_border(trigger_.shape, before) || (is_trailing() && is_worked(part.label));
         joins = within ? last.label == part.label : wanted && can_merge(last, part);
       }
       if (within && !joins && find_axis(axes_, part.label) >= 0) return false;
@@ -133,6 +135,28 @@ class AxisReordering {
       before = *before.times(map_.size(trigger_.tensor, part));
     }
     return true;
+  }
+
+  bool is_idle(int label) const {
+    return map_.is_unit(label) && map_.cut(label) == Cut::free && !is_worked(label);
+  }
+
+  /// Loses as few axes as it takes to keep within the rank limit. Says whether it lost any.
+  bool shrink() {
+    const auto is_too_high = [&] {
+      for (std::size_t tensor = 0; axes_.size() > max_rank_ && tensor < site_.types.size();
+           ++tensor) {
+        if (map_.is_named(tensor) && axes_of(tensor).size() > max_rank_) return true;
+      }
+      return false;
+    };
+    const std::size_t before = axes_.size();
+    while (is_too_high() &&
+           lose_an_axis(
+               axes_, [&](const Axis& axis) { return axis.empty() || is_idle(axis.front().label); },
+               [&](Part a, Part b) { return can_merge(a, b); })) {
+    }
+    return axes_.size() < before;
   }
 
   static int find_axis(std::span<const Axis> axes, int label, int index = -1) {
@@ -156,8 +180,7 @@ class AxisReordering {
     }
     if (!copy_units(missing) && trigger_.shuffle.empty()) return false;
     for (const int label : missing) {
-      const bool idle = map_.is_unit(label) && map_.cut(label) == Cut::free && !is_worked(label);
-      if (find_axis(axes_, label) >= 0 || (idle && map_.is_factored())) continue;
+      if (find_axis(axes_, label) >= 0 || (is_idle(label) && regroups_)) continue;
       axes_.insert(axes_.begin() + std::min<std::size_t>(label, axes_.size()), Axis{Part{label}});
     }
     return true;
@@ -168,8 +191,7 @@ class AxisReordering {
     for (const int label : missing) {
       if (map_.has(trigger_.tensor, label)) units.push_back(label);
     }
-    const bool may_differ =
-        map_.is_factored() && !is_together() && trigger_.shape.size() <= dialect_.features.max_rank;
+    const bool may_differ = regroups_ && !is_together() && trigger_.shape.size() <= max_rank_;
     if (!may_differ && axes_.size() + units.size() != trigger_.shape.size()) return false;
     std::vector<Axis> placed;
     auto axis = axes_.begin();
@@ -211,9 +233,9 @@ class AxisReordering {
     strip_units(*result.site.types[tensor].shape, std::ranges::count_if(axes_, worked));
   }
 
-  /// The new places, in the first operand, of the axes that the op works along.
+  /// The new places, in the first data operand, of the axes that the op works along.
   std::vector<std::int64_t> new_working_axes() const {
-    const std::vector<Axis> first = axes_of(0);
+    const std::vector<Axis> first = axes_of(site_.row->subject());
     std::vector<std::int64_t> places;
     if (signature_.listing != Listing::in_sequence) {
       for (int k = 0; k < std::ssize(first); ++k) {
@@ -280,9 +302,10 @@ class AxisReordering {
   const Site& site_;
   const Signature& signature_;
   const Trigger& trigger_;
-  const Dialect& dialect_;
-  const std::size_t rank_;
+  const std::size_t rank_, max_rank_;
   AxisMap map_;
+  /// Whether axes may merge, and those of size 1 come and go, as the trigger's shape has them.
+  bool regroups_ = false;
   /// The new order.
   std::vector<Axis> axes_;
 };
@@ -291,6 +314,9 @@ class AxisReordering {
 
 std::optional<Reordering> reorder_axes(const Site& site, const Trigger& trigger,
                                        const Dialect& dialect) {
+  if (site.row->kind == OpKind::pad && !site.extents()) {
+    return reorder_listed_pads(site, trigger, dialect);
+  }
   const auto signature = signature_of(site, dialect);
   return signature ? AxisReordering(site, *signature, trigger, dialect).run() : std::nullopt;
 }

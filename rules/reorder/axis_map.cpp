@@ -130,6 +130,28 @@ void AxisMap::move(std::size_t tensor, std::span<const Axis> axes, Reordering& r
   result.site.types[tensor].shape = std::move(shape);
 }
 
+std::size_t highest_rank(const Site& site) {
+  std::size_t rank = 0;
+  for (const TensorType& type : site.types) {
+    if (type.shape) rank = std::max(rank, type.shape->size());
+  }
+  return rank;
+}
+
+std::optional<Perm> whole_order(const Site& site, const Trigger& trigger) {
+  const Shape& from = site.shape(trigger.tensor);
+  if (trigger.shuffle.empty()) return {};
+  if (auto perm = whole_axes(trigger.shuffle, from, trigger.shape)) return perm;
+  OnePermute one = as_one_permute(trigger.shuffle, from, from, from.size());
+  return one.input == from ? std::optional(std::move(one.perm)) : std::nullopt;
+}
+
+void permute_tensor(Reordering& result, std::size_t tensor, const Perm& perm) {
+  Shape& shape = *result.site.types[tensor].shape;
+  result.shuffles[tensor] = Shuffle::of(shape, perm);
+  shape = permuted(shape, perm);
+}
+
 Reordering unmoved(const Site& site) { return {site, std::vector<Shuffle>(site.types.size())}; }
 
 bool moves_elements(const Reordering& reordering) {

@@ -2,6 +2,7 @@
 // them.
 #pragma once
 
+#include <algorithm>
 #include <optional>
 #include <vector>
 
@@ -37,6 +38,8 @@ class AxisMap {
   [[nodiscard]] bool name(std::size_t tensor, Small<int> labels);
   /// Lets a label be cut no more freely than `cut`.
   void limit(int label, Cut cut);
+  /// Lets a label be cut anywhere. Each tensor that has it must have its size, or 1.
+  void release(int label) { labels_[label].cut = Cut::free; }
 
   int label_count() const { return static_cast<int>(labels_.size()); }
   Cut cut(int label) const { return labels_[label].cut; }
@@ -81,6 +84,27 @@ class AxisMap {
   Small<Label> labels_;
   std::vector<std::optional<Small<int>>> uses_;
 };
+
+/// Makes one axis fewer: drops one that no tensor needs, or else merges the first two that
+/// `can_merge` allows. False if it can do neither.
+template <class IsIdle, class CanMerge>
+bool lose_an_axis(std::vector<Axis>& axes, IsIdle is_idle, CanMerge can_merge) {
+  auto lost = std::ranges::find_if(axes, is_idle);
+  if (lost == axes.end()) {
+    const auto kept = std::ranges::adjacent_find(
+        axes, [&](const Axis& a, const Axis& b) { return can_merge(a.back(), b.front()); });
+    if (kept == axes.end()) return false;
+    lost = kept + 1;
+    kept->insert(kept->end(), lost->begin(), lost->end());
+  }
+  axes.erase(lost);
+  return true;
+}
+
+/// The trigger as an order of whole axes of its tensor, if it is one that moves elements.
+std::optional<Perm> whole_order(const Site& site, const Trigger& trigger);
+/// Records in `result` that a tensor, which has not moved yet, is permuted.
+void permute_tensor(Reordering& result, std::size_t tensor, const Perm& perm);
 
 /// A reordering in which nothing has moved yet.
 Reordering unmoved(const Site& site);

@@ -22,7 +22,7 @@ bool is_flipped(const Site& site, std::size_t operand) {
 }
 
 Perm flipped_order(std::size_t rank) {
-  Perm perm = count_up(0, static_cast<std::int64_t>(rank));
+  Perm perm = identity_perm(rank);
   std::swap(perm[rank - 1], perm[rank - 2]);
   return perm;
 }
@@ -61,12 +61,12 @@ std::optional<std::pair<std::size_t, std::size_t>> find_sides(const Site& site) 
 }
 
 /// Whether an operand may take a form that suits weights of at most `limit` bytes. Quantised
-/// weights never do: their kernels want them on the right, as one matrix.
-bool weights_allow(const Site& site, std::size_t operand, double limit) {
+/// weights do so only on request: most kernels want them on the right, as one matrix.
+bool weights_allow(const Site& site, std::size_t operand, double limit, bool quantised = false) {
   if (site.constancy[operand] == Constancy::live) return true;
   const DType dtype = site.types[operand].dtype;
   const auto count = static_cast<double>(element_count(site.shape(operand))->coefficient());
-  return site.constancy[operand] >= Constancy::computable && is_float(dtype) &&
+  return (quantised || (site.constancy[operand] >= Constancy::computable && is_float(dtype))) &&
          count * bit_width(dtype) / 8 <= limit;
 }
 
@@ -78,11 +78,12 @@ void swap_operands(Reordering& result) {
 
 class ProductReordering {
  public:
-  ProductReordering(const Site& site, const Trigger& trigger, const Features& features,
+  ProductReordering(const Site& site, const Trigger& trigger, const Dialect& dialect,
                     std::pair<std::size_t, std::size_t> sides)
       : site_(site),
         trigger_(trigger),
-        features_(features),
+        features_(dialect.features),
+        max_rank_(dialect.rank_limit(*site.row).most),
         left_(sides.first),
         right_(sides.second),
         result_(site.types.size() - 1),
@@ -92,8 +93,9 @@ class ProductReordering {
         map_(site, inner_ + 1) {}
 
   std::optional<Reordering> run() {
-    if (trigger_.shuffle.empty() || is_channel(trigger_.tensor) || !name(left_, rows_, inner_) ||
-        !name(right_, inner_, columns_) || !name(result_, rows_, columns_) || !name_channels()) {
+    if ((trigger_.shuffle.empty() && !is_too_high()) || is_channel(trigger_.tensor) ||
+        !name(left_, rows_, inner_) || !name(right_, inner_, columns_) ||
+        !name(result_, rows_, columns_) || !name_channels()) {
       return {};
     }
     const auto followed = map_.follow(trigger_);
@@ -101,6 +103,7 @@ class ProductReordering {
     order_ = *followed;
     if (!(trigger_.tensor == result_ ? complete_result() : complete_operand())) return {};
     if (!split_matrix() || !is_allowed()) return {};
+    shrink();
     return build();
   }
 
@@ -113,6 +116,8 @@ class ProductReordering {
     labels.insert(labels.end(), {first, second});
     return map_.name(tensor, std::move(labels));
   }
+
+  bool is_too_high() const { return highest_rank(site_) > max_rank_; }
 
   bool is_channel(std::size_t tensor) const {
     return tensor < site_.operand_count() && site_.role(tensor) == Role::channel;
@@ -228,6 +233,16 @@ class ProductReordering {
     }
   }
 
+  /// Loses as few batch axes as it takes to keep within the rank limit.
+  void shrink() {
+    const auto is_idle = [&](const Axis& axis) {
+      return axis.empty() || map_.is_unit(axis.front().label);
+    };
+    const auto can_merge = [&](Part a, Part b) { return map_.go_together(a, b); };
+    while (batch_.size() + 2 > max_rank_ && lose_an_axis(batch_, is_idle, can_merge)) {
+    }
+  }
+
   bool is_batched(int label) const {
     return std::ranges::any_of(batch_, [&](const Axis& axis) {
       return std::ranges::count(axis, label, &Part::label) > 0;
@@ -241,7 +256,8 @@ class ProductReordering {
     const bool live = site_.constancy[right_] == Constancy::live;
     if (live && (is_batched(rows_) || is_batched(columns_))) return false;
     if (!channels_.empty() && is_batched(columns_)) return false;
-    return !is_batched(columns_) || weights_allow(site_, right_, features_.per_head_weights);
+    return !is_batched(columns_) ||
+           weights_allow(site_, right_, features_.per_head_weights, features_.quantised_heads);
   }
 
   void move(std::size_t tensor, const Axis& first, const Axis& second, Reordering& result) const {
@@ -269,7 +285,7 @@ class ProductReordering {
       if (right_rank == 2 && result.site.shape(right_).size() != 2) return {};
       set_flipped(result.site, is_flipped(site_, left_), is_flipped(site_, right_));
     }
-    if (!moves_elements(result)) return {};
+    if (!moves_elements(result) && highest_rank(result.site) == highest_rank(site_)) return {};
     if (swapped_) swap_operands(result);
     return result;
   }
@@ -277,6 +293,7 @@ class ProductReordering {
   const Site& site_;
   const Trigger& trigger_;
   const Features& features_;
+  const std::size_t max_rank_;
   const std::size_t left_, right_, result_;
   /// The labels after the batch axes'.
   const int rows_, columns_, inner_;
@@ -324,9 +341,7 @@ std::optional<Reordering> reorder_flips(const Site& site, const Trigger& trigger
   if (site.operand_count() != 2 || !find_sides(site)) return {};
   Reordering result = unmoved(site);
   const auto transpose = [&](std::size_t tensor) {
-    const Perm perm = flipped_order(site.shape(tensor).size());
-    result.shuffles[tensor] = Shuffle::of(site.shape(tensor), perm);
-    result.site.types[tensor].shape = permuted(site.shape(tensor), perm);
+    permute_tensor(result, tensor, flipped_order(site.shape(tensor).size()));
   };
   transpose(trigger.tensor);
   if (trigger.shuffle.empty() || trigger.shuffle != result.shuffles[trigger.tensor]) return {};
@@ -410,7 +425,7 @@ std::optional<Reordering> reorder_product(const Site& site, const Trigger& trigg
                                           const Dialect& dialect) {
   const auto sides = find_sides(site);
   if (!sides) return {};
-  return ProductReordering(site, trigger, dialect.features, *sides).run();
+  return ProductReordering(site, trigger, dialect, *sides).run();
 }
 
 std::optional<Reordering> reorder_flags(const Site& site, const Trigger& trigger,

@@ -13,7 +13,6 @@ namespace untwist::rules {
 
 /// The forms of an op that the target can run, or gains by.
 struct Features {
-  std::size_t max_rank = 8;
   /// Gemm exists, with transA and transB.
   bool gemm_flags = true;
   /// Float weights of up to this many bytes may multiply from the left.
@@ -24,6 +23,23 @@ struct Features {
   bool swap_spatial = true;
   /// Concat and Split may work on the outer factor of an axis.
   bool interleave = true;
+  /// Quantised weights may be held head by head too.
+  bool quantised_heads = false;
+  /// An op that treats each position alone may count positions as images of its batch.
+  bool positions_in_batch = false;
+  /// A convolution may take a space-to-depth into its kernel, up to this stride.
+  std::int64_t block_stride = 0;
+  /// A convolution may take a space-to-batch as a dilation.
+  bool dilate = false;
+};
+
+/// No op is given more axes than this, on any target.
+inline constexpr std::size_t kHighestRank = 8;
+
+struct RankLimit {
+  std::size_t most = kHighestRank;
+  /// Whether a node of the input that has more is worth bringing down.
+  bool is_binding = false;
 };
 
 struct Dialect {
@@ -34,6 +50,7 @@ struct Dialect {
   std::function<bool(const OpRow&)> crossable;
   /// Whether the target may accept more than one layout for an op.
   std::function<bool(const OpRow&)> has_layouts;
+  std::function<RankLimit(const OpRow&)> rank_limit = [](const OpRow&) { return RankLimit(); };
 
   const OpRow* row(const std::string& domain, const std::string& op) const {
     return table.find(domain, op, opset_version(opsets, domain));
@@ -47,6 +64,14 @@ struct Trigger {
   /// From the tensor as the site has it, to that order.
   Shuffle shuffle;
   std::span<const Dim> shape;
+  /// For a wall: the data of one of its operands, or null if that is not known.
+  std::function<TensorPtr(std::size_t)> data_of;
+};
+
+/// An operand that has an entry for each axis, along its last, and the entries to take in turn.
+struct Relisting {
+  std::size_t operand;
+  std::vector<std::int64_t> entries;
 };
 
 struct Reordering {
@@ -59,6 +84,7 @@ struct Reordering {
   bool factored = false;
   /// The op's new bodies, if it has any.
   std::vector<Body> bodies;
+  std::vector<Relisting> relistings;
 };
 
 /// Each gives nothing if the op cannot follow the trigger, or would not change by it.
@@ -69,6 +95,10 @@ std::optional<Reordering> reorder_axes(const Site&, const Trigger&, const Dialec
 /// For ops whose axes have fixed places: only the order within an axis can change, into the
 /// weights, and that of the spatial axes.
 std::optional<Reordering> reorder_within(const Site&, const Trigger&, const Dialect&);
+/// For the walls that allow a few orders: see walls.cpp. Null for any other op.
+Reorder reorder_for_wall(const OpRow& row);
+/// For a Pad whose amounts are computed at run time.
+std::optional<Reordering> reorder_listed_pads(const Site&, const Trigger&, const Dialect&);
 /// For batched matrix products.
 std::optional<Reordering> reorder_product(const Site&, const Trigger&, const Dialect&);
 /// For a product of two matrices, where the trigger transposes one: gives a Gemm.
@@ -81,6 +111,9 @@ std::optional<Reordering> reorder_bodies(const Site&, const Trigger&, std::vecto
 /// For Loop and Scan: the first permutation that the body applies to an operand, or to a tensor of
 /// the same shape that it computes from it.
 std::optional<Perm> first_inside(const Site&, std::size_t operand, const std::vector<Body>& bodies);
+
+/// The most axes that any of its tensors has.
+std::size_t highest_rank(const Site& site);
 
 /// The same op in another layout.
 Reordering relayout(const Site& site, const Layout& layout);

@@ -1,77 +1,17 @@
 // Reordering an op whose axes have fixed places: convolutions, pools, batch norms and Gemm.
 //
 // The order within a batch or channel axis is free if the weights follow it, and the spatial axes
-// may change places if the kernel, strides and pads do. The rest of a trigger is ignored.
+// may change places if the kernel, strides and pads do. A convolution can also take in a factor of
+// its channels or its batch that the trigger has within a spatial axis. The rest is ignored.
 #include <algorithm>
 
-#include "rules/reorder/axis_map.hpp"
+#include "engine/tensor/attributes.hpp"
+#include "rules/reorder/spatial.hpp"
 
 namespace untwist::rules {
 namespace {
 
-enum ConvLabel : int { kBatch, kIn, kOut, kGroupShare, kSpatial };
 enum GemmLabel : int { kRows, kInner, kColumns };
-
-const Perm& entry(const std::vector<Perm>& perms, std::size_t k) {
-  static const Perm standard;
-  return k < perms.size() ? perms[k] : standard;
-}
-
-/// How the layout stores one tensor of a site.
-const Perm& storage(const Site& site, const Layout& layout, std::size_t tensor) {
-  return tensor < site.operand_count() ? entry(layout.inputs, site.operation.input_of(tensor))
-                                       : entry(layout.outputs, tensor - site.operand_count());
-}
-
-/// Names a tensor's axes, given as the standard layout has them.
-bool name_stored(AxisMap& map, const Site& site, std::size_t tensor, const Small<int>& labels) {
-  const Perm& perm = storage(site, site.operation.node.layout, tensor);
-  if (perm.empty()) return map.name(tensor, labels);
-  if (perm.size() != labels.size()) return false;
-  Small<int> stored;
-  for (const std::int64_t axis : perm) stored.push_back(labels[axis]);
-  return map.name(tensor, std::move(stored));
-}
-
-Dim channel_count(const Site& site, std::size_t tensor) {
-  const Perm& perm = storage(site, site.operation.node.layout, tensor);
-  return site.shape(tensor)[perm.empty() ? 1 : inverted(perm)[1]];
-}
-
-bool name_spatial_op(AxisMap& map, const Site& site) {
-  const OpKind kind = site.row->kind;
-  const std::size_t result = site.operand_count();
-  const auto with_spatial = [&](int first, int second) {
-    Small<int> labels = label_range(kSpatial, map.label_count());
-    labels.insert(labels.begin(), {first, second});
-    return labels;
-  };
-  const bool convolves = kind == OpKind::conv || kind == OpKind::conv_transpose;
-  const Dim groups = site.operation.node.int_or("group", 1);
-  const bool grouped = convolves && groups != 1;
-  const bool depthwise =
-      grouped && groups == channel_count(site, 0) && groups == channel_count(site, result);
-  const int out = convolves && !depthwise ? kOut : kIn;
-  for (int label = 0; label < map.label_count(); ++label) {
-    const bool windowed = label >= kSpatial && kind != OpKind::channelwise;
-    const bool in_groups = grouped && !depthwise && label != kBatch;
-    map.limit(label, windowed || in_groups ? Cut::whole : Cut::within);
-  }
-  for (std::size_t k = 0; k < result; ++k) {
-    bool named = true;
-    if (site.role(k) == Role::data) {
-      named = name_stored(map, site, k, with_spatial(kBatch, kIn));
-    } else if (site.role(k) == Role::weights) {
-      const bool transposed = kind == OpKind::conv_transpose;
-      const int second = grouped ? kGroupShare : transposed ? kOut : kIn;
-      named = name_stored(map, site, k, with_spatial(transposed ? kIn : out, second));
-    } else if (site.role(k) == Role::channel && !is_single(site.types[k])) {
-      named = map.name(k, {out});
-    }
-    if (!named) return false;
-  }
-  return name_stored(map, site, result, with_spatial(kBatch, out));
-}
 
 bool name_gemm(AxisMap& map, const Site& site) {
   const auto matrix = [&](const char* flag, int first, int second) {
@@ -85,19 +25,6 @@ bool name_gemm(AxisMap& map, const Site& site) {
   return name_stored(map, site, 0, matrix("transA", kRows, kInner)) &&
          name_stored(map, site, 1, matrix("transB", kInner, kColumns)) &&
          name_stored(map, site, site.operand_count(), {kRows, kColumns});
-}
-
-/// For each label's place, the label that takes it.
-Small<int> places(const AxisMap& map, const Small<Part>& order, bool swap_spatial) {
-  Small<int> takers = label_range(0, map.label_count());
-  Small<int> spatial;
-  for (const Part part : order) {
-    if (swap_spatial && part.label >= kSpatial && part.index == 0) spatial.push_back(part.label);
-  }
-  Small<int> sorted = spatial;
-  std::ranges::sort(sorted);
-  for (std::size_t k = 0; k < sorted.size(); ++k) takers[sorted[k]] = spatial[k];
-  return takers;
 }
 
 bool permute_window(Node& node, const Small<int>& takers) {
@@ -117,6 +44,64 @@ bool permute_window(Node& node, const Small<int>& takers) {
   return true;
 }
 
+/// Where the order has factors of the channels right after a spatial axis, a space-to-depth has cut
+/// them from that axis. They go back, into the kernel too, and the stride steps over them. (So a
+/// channels-last image is a channels-first one with one channel and wider rows.) Factors of the
+/// batch come from a space-to-batch, and going back they dilate the kernel.
+void take_in_blocks(const AxisMap& map, const Small<Part>& order, const Features& features,
+                    Site& site, std::vector<Axis>& axes) {
+  Node& node = site.operation.node;
+  const std::size_t count = axes.size() - kSpatial;
+  const bool is_channels_last = channel_axis(site, 0) != 1;
+  std::size_t weights = 0;
+  while (weights < site.operand_count() && site.role(weights) != Role::weights) ++weights;
+  for (auto at = order.begin(); at != order.end() && at + 1 != order.end(); ++at) {
+    const int from = at[1].label;
+    if (at->label < kSpatial || (from != kIn && (from != kBatch || map.part_count(from) == 1)))
+      continue;
+    const Axis block(
+        at + 1, std::find_if(at + 1, order.end(), [&](Part part) { return part.label != from; }));
+    const bool is_last = at + 1 + std::ssize(block) == order.end();
+    const Dim size = map.size(0, block);
+    const Dim kernel = map.size(weights, *at);
+    const std::size_t k = at->label - kSpatial;
+    Ints strides = ints_or(node, "strides", Ints(count, 1));
+    Ints dilations = ints_or(node, "dilations", Ints(count, 1));
+    Ints pads = ints_or(node, "pads", Ints(2 * count));
+    Ints window = ints_or(node, "kernel_shape", Ints(count));
+    const auto is_small = [](std::int64_t each) { return each >= 0 && each < 1 << 20; };
+    if (!size.is_static() || !kernel.is_static() || strides.size() != count ||
+        dilations.size() != count || window.size() != count || pads.size() != 2 * count ||
+        !std::ranges::all_of(
+            Ints{size.coefficient(), strides[k], dilations[k], pads[k], pads[count + k]},
+            is_small)) {
+      return;
+    }
+    const std::int64_t factor = size.coefficient();
+    // Padding that the op works out for itself scales only where it is the same on both sides.
+    const bool pads_itself = string_or(node, "auto_pad", "").starts_with("SAME");
+    if (pads_itself && (strides[k] != 1 || kernel.coefficient() % 2 == 0)) continue;
+    if (from == kIn ? (is_channels_last && is_last) || node.int_or("group", 1) != 1 ||
+                          dilations[k] != 1 || strides[k] * factor > features.block_stride
+                    : !features.dilate || strides[k] != 1) {
+      continue;
+    }
+    (from == kIn ? strides : dilations)[k] *= factor;
+    node.set(from == kIn ? "strides" : "dilations", from == kIn ? strides : dilations);
+    window[k] = kernel.coefficient() * (from == kIn ? factor : 1);
+    pads[k] *= factor;
+    pads[count + k] *= factor;
+    if (node.find("kernel_shape") != nullptr) node.set("kernel_shape", window);
+    if (node.find("pads") != nullptr) node.set("pads", pads);
+    Axis& spatial = *std::ranges::find_if(
+        axes, [&](const Axis& axis) { return !axis.empty() && axis[0] == *at; });
+    for (const Part part : block) {
+      spatial.push_back(part);
+      axes[from].erase(std::ranges::find(axes[from], part));
+    }
+  }
+}
+
 }  // namespace
 
 std::optional<Reordering> reorder_within(const Site& site, const Trigger& trigger,
@@ -127,24 +112,17 @@ std::optional<Reordering> reorder_within(const Site& site, const Trigger& trigge
     return {};
   }
   const bool gemm = site.row->kind == OpKind::gemm;
+  if (auto moved = gemm ? std::nullopt : reorder_positions(site, trigger, dialect)) return moved;
   AxisMap map(site, gemm ? 3 : kSpatial + first->size() - 2);
   if (!(gemm ? name_gemm(map, site) : name_spatial_op(map, site))) return {};
   const auto order = map.follow(trigger, true);
   if (!order) return {};
 
   const Small<int> takers = places(map, *order, dialect.features.swap_spatial);
-  Reordering result = unmoved(site);
-  for (std::size_t tensor = 0; tensor < site.types.size(); ++tensor) {
-    if (!map.is_named(tensor)) continue;
-    std::vector<Axis> axes;
-    for (const int place : map.labels_of(tensor)) {
-      Axis& axis = axes.emplace_back();
-      std::ranges::copy_if(*order, std::back_inserter(axis),
-                           [&](Part part) { return part.label == takers[place]; });
-      if (axis.empty()) axis.push_back({takers[place]});
-    }
-    map.move(tensor, axes, result);
-  }
+  std::vector<Axis> axes = parts_in_places(takers, *order);
+  Site changed = site;
+  if (site.row->kind == OpKind::conv) take_in_blocks(map, *order, dialect.features, changed, axes);
+  Reordering result = regrouped(map, changed, axes);
   if (!moves_elements(result) || !permute_window(result.site.operation.node, takers)) return {};
   return result;
 }
@@ -161,8 +139,7 @@ Reordering relayout(const Site& site, const Layout& layout) {
     if (!to.empty() && !back.empty()) {
       for (std::int64_t& axis : perm) axis = back[axis];
     }
-    result.shuffles[tensor] = Shuffle::of(site.shape(tensor), perm);
-    result.site.types[tensor].shape = permuted(site.shape(tensor), perm);
+    permute_tensor(result, tensor, perm);
   }
   return result;
 }

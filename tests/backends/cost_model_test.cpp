@@ -11,7 +11,7 @@ std::optional<extract::Cost> cost_of(Saturated& it, rules::NodeId node,
                                      Objective objective = Objective::count,
                                      const Prices* prices = nullptr,
                                      CostModel::Context context = {}) {
-  const BackendPrices standard(it.backend);
+  const Prices standard(it.backend);
   return CostModel(it.tensors(), it.model.graph, it.optimizer->imported(), it.backend,
                    prices != nullptr ? *prices : standard, objective)
       .cost(node, context);
@@ -47,26 +47,32 @@ TEST_CASE("what a kernel transposes by itself is priced, and past the limit is f
   CHECK_FALSE(cost_of(forbidden, forbidden.reordered("y").at(0)));
 }
 
-TEST_CASE("a limit forbids a new node, and makes a fault of the input's only if it is hard") {
-  for (const bool hard : {false, true}) {
+TEST_CASE("a limit forbids a new node, and gives the input's the fault that it says") {
+  for (const auto& [keys, fault] :
+       {std::pair("", kIllegal), {"hard = false", kOnHost}, {"hard = false\nhost = false", 0.}}) {
     Saturated it("x: f32[2,3]; t = Transpose(x); y = Relu(t)",
-                 std::string("[limits.small]\nops = 'Relu'\nmax_size = 2\nhard = ") +
-                     (hard ? "true" : "false"));
+                 std::string("[limits.small]\nops = 'Relu'\nmax_size = 2\n") + keys);
     CHECK_FALSE(cost_of(it, it.reordered("y").at(0)));
-    CHECK((cost_of(it, it.given("y")).value()[kFaults] > 0) == hard);
+    CHECK(cost_of(it, it.given("y")).value()[kFaults] == fault);
   }
 }
 
-TEST_CASE("other prices can stand in for the backend's") {
-  struct Rows final : Prices {
-    Price of(const NodeView& view) const override {
-      return {.bytes = static_cast<double>(view.inputs[0].shape->front().coefficient())};
-    }
-  };
-  const Rows rows;
+TEST_CASE("a function can stand in for the backend's costs") {
   Saturated it(kSoftmax);
-  CHECK(cost_of(it, it.given("y"), Objective::bytes, &rows).value()[kFirstMeasure] == 3);
-  CHECK(cost_of(it, it.reordered("y").at(0), Objective::bytes, &rows).value()[kFirstMeasure] == 2);
+  const Prices rows(it.backend, [](const NodeView& view) { return measures_of(view).in2 / 4; });
+  CHECK(cost_of(it, it.given("y"), Objective::time, &rows).value()[kFirstMeasure] == 0.75);
+  CHECK(cost_of(it, it.reordered("y").at(0), Objective::time, &rows).value()[kFirstMeasure] == 0.5);
+}
+
+TEST_CASE("a new node is doubted by the error, but by no more than it differs from the old one") {
+  const auto moved = [](const std::string& terms) {
+    Saturated it(kSoftmax,
+                 "[costs]\nunit = 'x'\nerror = 0.25\n[costs.ops.it]\nops = 'Softmax'\n" + terms);
+    return cost_of(it, it.reordered("y").at(0), Objective::time).value()[kFirstMeasure];
+  };
+  CHECK(moved("elements = 8") == 48);
+  CHECK(moved("each = 32\nin2 = 8") == 56);  // 48 against the input's 56 is within the error.
+  CHECK(moved("in2 = 8") == 20);             // 16 against 24 is not.
 }
 
 }  // namespace untwist::testing

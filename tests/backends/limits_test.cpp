@@ -1,6 +1,7 @@
 #include "backends/cost/limits.hpp"
 
 #include "backends/cost/prices.hpp"
+#include "library/optimizer/optimize.hpp"
 #include "tests/support/sketch.hpp"
 
 namespace untwist::test {
@@ -18,7 +19,7 @@ bool breaks(const std::string& keys, const std::string& op, const std::vector<In
   const OpTable table = OpTable::standard();
   infer_types(sketch.model, table);
   const BackendSpec backend = backend_of("[limits.it]\nops = '*'\nhard = false\n" + keys);
-  return !check_limits(sketch.model, table, backend).empty();
+  return count_offenders(sketch.model, backend) > 0;
 }
 
 TEST_CASE("each limit holds up to its bound, and no further") {
@@ -58,40 +59,41 @@ TEST_CASE("limits on broadcasting") {
 }
 
 TEST_CASE("a permute is cheap, dear or illegal") {
-  const BackendSpec u55 = BackendSpec::load("ethos-u55");
   const auto permute = [](const BackendSpec& backend, DType dtype, const Shape& from,
-                          const Shape& to) {
-    const std::array<TensorType, 2> types{{{dtype, from}, {dtype, to}}};
+                          const Perm& order) {
+    const std::array<TensorType, 2> types{{{dtype, from}, {dtype, permuted(from, order)}}};
     const NodeView view{.op = "Transpose",
                         .inputs = std::span(types).first(1),
-                        .outputs = std::span(types).last(1)};
-    return violation(backend, view) ? -1 : BackendPrices(backend).of(view).transposes;
+                        .outputs = std::span(types).last(1),
+                        .order = order};
+    return violation(backend, view) ? -1 : Prices(backend).of(view).transposes;
   };
-  CHECK(permute(u55, DType::i8, {1, 256, 256, 3}, {1, 3, 256, 256}) == 1);
-  CHECK(permute(u55, DType::i8, {1, 257, 256, 3}, {1, 3, 257, 256}) == 2);
-  CHECK(permute(u55, DType::i64, {2, 3}, {3, 2}) == -1);
-  CHECK(permute(u55, DType::i8, {1, Dim::of(1), Dim::of(2), 3}, {1, 3, Dim::of(1), Dim::of(2)}) ==
-        1);
-  const BackendSpec u85 = BackendSpec::load("ethos-u85");
-  CHECK(permute(u85, DType::i8, {64, 2}, {2, 64}) == 1);
-  CHECK(permute(u85, DType::i8, {2, 64}, {64, 2}) == 4);
-  CHECK(max_permute_rank(BackendSpec::load("cortex-m")) == 4);
-  CHECK(max_rank(BackendSpec::load("cortex-m")) == kAnyRank);
-  CHECK(max_permute_rank(BackendSpec::load("cadence")) == kAnyRank);
-  CHECK(max_rank(u55) == 6);
+  const BackendSpec npu = backend_of(
+      "[limits.large]\nops = 'Transpose'\nmax_product = 65_536\nprice = 2.5\n"
+      "[limits.kinds]\nops = 'Transpose'\ndtypes = 'i8'\norders = [[0, 3, 1, 2]]");
+  const Perm first{0, 3, 1, 2};
+  CHECK(permute(npu, DType::i8, {1, 256, 256, 3}, first) == 1);
+  CHECK(permute(npu, DType::i8, {1, 257, 256, 3}, first) == 2.5);
+  CHECK(permute(npu, DType::i8, {1, Dim::of(1), Dim::of(2), 3}, first) == 1);
+  CHECK(permute(npu, DType::i64, {1, 2, 2, 3}, first) == -1);
+  CHECK(permute(npu, DType::i8, {1, 2, 2, 3}, {0, 2, 3, 1}) == -1);
+  CHECK(max_rank(BackendSpec::load("cortex-m"), "", "Transpose") == 4);
+  CHECK(max_rank(BackendSpec::load("cortex-m"), "", "Relu") == kAnyRank);
+  CHECK(max_rank(BackendSpec::load("cadence"), "", "Transpose") == kAnyRank);
+  CHECK(max_rank(BackendSpec::load("onnx"), "", "Slice") == 5);
+  CHECK(max_rank(BackendSpec::load("onnx"), "", "Slice", Penalty::host) == kAnyRank);
 }
 
-TEST_CASE("a hard limit names the node, and spares what is computed from constants") {
+TEST_CASE("a hard limit names the node and its tensor, and spares what reads only constants") {
   const BackendSpec backend = backend_of("[limits.flat]\nops = 'Relu'\nmax_rank = 2");
-  const OpTable table = op_table(backend);
   Sketch sketch;
   sketch.add("Relu", {sketch.constant(wave({2, 2, 2}))});
-  infer_types(sketch.model, table);
-  CHECK(check_limits(sketch.model, table, backend).empty());
+  infer_types(sketch.model, op_table(backend));
+  CHECK(count_offenders(sketch.model, backend) == 0);
   sketch.add("Relu", {sketch.input("x", {2, 2, 2})});
-  infer_types(sketch.model, table);
-  CHECK(error_of([&] { check_limits(sketch.model, table, backend); }) ==
-        "Relu producing 'y' breaks npu's limit 'flat': the rank is 3, and at most 2 is allowed");
+  CHECK(error_of([&] { optimize(sketch.model, backend); })
+            .ends_with("breaks npu's limit 'flat': the rank is 3, and at most 2 is allowed; "
+                       "it reads 'x': f32[2,2,2]"));
 }
 
 }  // namespace

@@ -70,7 +70,7 @@ TEST_CASE("what the accelerator does not take stays standard") {
   const BackendSpec u55 = BackendSpec::load("ethos-u55");
   const Model model = checked_lowering(sketch.model, u55);
   CHECK(count(model, "Transpose") == 0);
-  CHECK(check_limits(model, op_table(u55), u55).size() == 1);
+  CHECK(count_offenders(model, u55) == 1);
 
   Sketch pool;
   pool.add("MaxPool", {pool.input("x", {1, 2, 4, 4})}, {{"kernel_shape", Ints{2, 2}}});
@@ -104,7 +104,7 @@ TEST_CASE("permutes mend a hard limit on axes") {
   const Model model = checked_lowering(sketch.model, backend);
   CHECK(count(model, "Transpose") == 4);
   CHECK(first(model, "Softmax").int_or("axis", 0) == 3);
-  CHECK(check_limits(model, op_table(backend), backend).empty());
+  CHECK(count_offenders(model, backend) == 0);
 }
 
 }  // namespace

@@ -62,12 +62,18 @@ std::string find_fault(const Model& original, const Checked& result,
     }
   }
   std::map<std::string, int> allowed = work(original);
+  // These may spell a movement.
+  std::set<std::string> spelling;
+  for (const NativeOp& native : backend.natives) spelling.insert(native.op);
+  if (std::ranges::any_of(backend.limits, &Limit::bounds_size))
+    spelling.insert({"Split", "Concat"});
   for (const auto& [op, count] : work(result.model)) {
-    if (count > allowed[op]) return "there are more of " + op;
+    if (count > allowed[op] && !spelling.contains(op)) return "there are more of " + op;
   }
   const Report& report = result.report;
+  if (report.host_nodes.size() > report.host_nodes_before) return "it leaves more to the host";
   // Prices and limits may rightly ask for more transposes.
-  const bool plain = backend.limits.empty() && backend.layouts.size() <= 1;
+  const bool plain = backend.limits.empty() && backend.layouts.size() <= 1 && !report.cost;
   const bool worse = report.objective == Objective::count
                          ? report.after.transposes > report.before.transposes
                          : report.after.bytes > report.before.bytes;

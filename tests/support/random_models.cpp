@@ -18,16 +18,28 @@ struct Totals {
   std::uint64_t runs = 0, wrong = 0, refused = 0, unproved = 0, before = 0, after = 0;
 };
 
+/// Whether a second run finds fewer nodes for the host, or gains on the objective's first measure.
+bool improves(Checked first, const BackendSpec& backend, const Options& options) {
+  const Report report = optimize(first.model, backend, options);
+  if (report.host_nodes.size() != report.host_nodes_before) return true;
+  if (report.objective == Objective::bytes) return report.after.bytes < report.before.bytes;
+  if (report.objective == Objective::count) return report.lower_bound < first.report.lower_bound;
+  return report.cost && report.cost->after < report.cost->before * (1 - backend.costs.error);
+}
+
 void check(std::uint64_t seed, const check::Case& given, const BackendSpec& backend,
            Totals& totals) {
   Options options;
-  options.objective = seed % 8 == 0 ? Objective::bytes : Objective::count;
+  if (seed % 4 == 0) options.objective = seed % 8 == 0 ? Objective::bytes : Objective::count;
   // Tight limits keep the run short, and test that what comes after a stop is right too.
   options.limits = {.nodes = 20'000, .orders = 12, .movements = 24, .steps = 200'000};
   std::string fault;
   try {
     const Checked result = optimize_and_check(given.model, given.inputs, backend, options);
     fault = result.fault;
+    if (fault.empty() && result.report.optimal && improves(result, backend, options)) {
+      fault = "a second run improves what was called optimal";
+    }
     totals.unproved += result.report.optimal ? 0 : 1;
     totals.before += result.report.before.transposes;
     totals.after += result.report.after.transposes;

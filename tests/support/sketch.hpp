@@ -6,7 +6,7 @@
 #include <algorithm>
 #include <cmath>
 
-#include "backends/spec/backend.hpp"
+#include "backends/cost/estimate.hpp"
 #include "engine/support/error.hpp"
 #include "engine/tensor/inference/infer.hpp"
 #include "engine/tensor/interpreter/interpreter.hpp"
@@ -18,6 +18,11 @@ using Ints = std::vector<std::int64_t>;
 
 inline BackendSpec backend_of(const std::string& text) {
   return BackendSpec::parse(Source("npu.toml", "format = 1\n" + text));
+}
+
+/// The nodes of a model with inferred types that the backend cannot run.
+inline std::size_t count_offenders(const Model& model, const BackendSpec& backend) {
+  return estimate(model.graph, model.opsets, op_table(backend), Prices(backend)).offenders.size();
 }
 
 /// The message of the error that `action` throws, or nothing.

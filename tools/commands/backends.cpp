@@ -52,6 +52,7 @@ std::string summary(const Limit& limit) {
   };
   bound("from rank", limit.from_rank);
   bound("when along axis", limit.along);
+  if (limit.stacked) parts.emplace_back("when stacked");
   bound("axes longer than 1 at most", limit.max_long_axes);
   bound("length of its axes at most", limit.max_length);
   bound("rank at least", limit.min_rank);
@@ -65,11 +66,14 @@ std::string summary(const Limit& limit) {
   bound("products of rank - 2 sizes at most", limit.max_product);
   if (!limit.dtypes.empty()) parts.push_back(join(limit.dtypes, dtype_name));
   if (!limit.axes.empty()) parts.push_back("only along axes " + join(limit.axes));
+  for (const Perm& order : limit.orders) parts.push_back("order [" + join(order) + "]");
   if (limit.broadcast != Broadcast::any) {
     parts.emplace_back(kBroadcasts[static_cast<std::size_t>(limit.broadcast)]);
   }
   if (limit.price) return fmt::format("{}; else it costs {} permutes", join(parts), *limit.price);
-  return join(parts) + (limit.hard ? "; else an error" : "; else left to the host");
+  return join(parts) + (limit.hard   ? "; else an error"
+                        : limit.host ? "; else left to the host"
+                                     : "; else never made anew");
 }
 
 void print_permutes(const BackendSpec& backend) {
@@ -83,6 +87,22 @@ void print_permutes(const BackendSpec& backend) {
   }
   written.emplace_back(written.empty() ? "Transpose" : "else Transpose");
   fmt::print("  written: {}\n  cost: {}\n", join(written), backend.permute_cost);
+  for (const NativeOp& native : backend.natives) {
+    fmt::print("  {}: {}, price {}\n", native.name, qualified_name(native.domain, native.op),
+               native.price);
+  }
+}
+
+void print_costs(const Costs& costs) {
+  if (costs.unit.empty()) return;
+  fmt::print("\nCosts (in {}, with an error of {})\n", costs.unit, costs.error);
+  for (const OpCosts& entry : costs.ops) {
+    Phrases covered = entry.ops.names;
+    for (const OpKind kind : entry.kinds)
+      covered.push_back(fmt::format("kind {}", kind_name(kind)));
+    fmt::print("  {}: {} case{}\n    for {}\n", entry.name, entry.cases.size(),
+               entry.cases.size() == 1 ? "" : "s", join(covered));
+  }
 }
 
 void describe(const BackendSpec& backend) {
@@ -99,6 +119,7 @@ void describe(const BackendSpec& backend) {
     fmt::print("  {}: {}\n    for {}{}\n", limit.name, summary(limit), spell(limit.ops),
                limit.except.names.empty() ? "" : " except " + spell(limit.except));
   }
+  print_costs(backend.costs);
   fmt::print("\nOps\n  known: {}\n  uncrossable: {}\n  last_axis: {}\n  by_rows: {}\n\nOptions\n",
              spell(backend.known), spell(backend.uncrossable), spell(backend.last_axis),
              spell(backend.by_rows));

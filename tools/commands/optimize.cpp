@@ -48,8 +48,8 @@ class ProgressLine {
 
 void print_conflicts(const Report& report) {
   for (const Remaining& each : report.remaining) {
-    fmt::print("{:>10}  {}: between {} and {}\n", format_bytes(each.bytes), each.type,
-               each.producer, each.consumer);
+    const std::string size = report.cost ? format_cost(each.cost) : format_bytes(each.bytes);
+    fmt::print("{:>10}  {}: between {} and {}\n", size, each.type, each.producer, each.consumer);
   }
 }
 

@@ -2,8 +2,6 @@
 
 #include <algorithm>
 
-#include "engine/support/error.hpp"
-
 namespace untwist::cli {
 namespace {
 
@@ -35,8 +33,8 @@ std::string backend_name(const Arguments& arguments, const Model& model) {
 std::vector<Option> with_optimize_options(std::vector<Option> own) {
   own.insert(own.end(),
              {
-                 {"--objective", "count|bytes",
-                  "Put the fewest transposes first (default), or the fewest bytes"},
+                 {"--objective", "count|bytes|time",
+                  "What comes first (default: time if the backend has costs, else count)"},
                  {"--input-layout", "NAME=ORDER", "Redeclare an input: nhwc, 0,2,3,1 or free",
                   false, true},
                  {"--output-layout", "NAME=ORDER", "Redeclare an output likewise", false, true},
@@ -58,11 +56,9 @@ std::vector<Option> with_optimize_options(std::vector<Option> own) {
 
 Options optimize_options(const Arguments& arguments) {
   Options options;
-  const std::string objective = arguments.text("--objective", "count");
-  if (objective != "count" && objective != "bytes") {
-    throw UsageError("--objective takes count or bytes, not '" + objective + "'");
+  if (arguments.has("--objective")) {
+    options.objective = parse_objective(arguments.text("--objective"));
   }
-  options.objective = objective == "count" ? Objective::count : Objective::bytes;
   if (arguments.has("--rules")) options.rules = read_all(arguments.list("--rules"));
   options.extra_rules = read_all(arguments.list("--extra-rules"));
   options.ops = read_all(arguments.list("--ops"));

@@ -46,8 +46,10 @@ Json boxes_json(const Drawing& drawing) {
                    {"size", format_bytes(box.bytes)}});
     }
     if (const Remaining* why = box.reason) {
-      json["reason"] = {
-          {"type", why->type}, {"producer", why->producer}, {"consumer", why->consumer}};
+      json["reason"] = {{"type", why->type},
+                        {"producer", why->producer},
+                        {"consumer", why->consumer},
+                        {"cost", why->cost}};
     }
     all.push_back(std::move(json));
   }

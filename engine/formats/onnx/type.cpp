@@ -105,6 +105,23 @@ bool is_tensor(std::string_view type) {
   return wire::find(type, TypeProto::tensor_type).number != 0;
 }
 
+/// A declared type with its axes, and so their names, in another order. Empty unless it has them.
+std::string reordered_type(std::string_view type, const Perm& order) {
+  const std::string_view tensor = wire::find_bytes(type, TypeProto::tensor_type);
+  std::vector<std::string_view> dims;
+  for (const Field& field : Fields(wire::find_bytes(tensor, TensorTypeProto::shape))) {
+    if (field.number == TensorShapeProto::dim) dims.push_back(field.encoded);
+  }
+  if (dims.size() != order.size()) return {};
+  std::string shape;
+  for (const std::int64_t axis : order) shape += dims[axis];
+  std::string reordered = wire::without(tensor, TensorTypeProto::shape);
+  wire::put_bytes(reordered, TensorTypeProto::shape, shape);
+  std::string out;
+  wire::put_bytes(out, TypeProto::tensor_type, reordered);
+  return out + wire::without(type, TypeProto::tensor_type);
+}
+
 }  // namespace
 
 void read_declaration(std::string_view message, bool at_boundary, GraphValue& value,
@@ -141,7 +158,8 @@ std::string write_type(const TensorType& type, const SymbolTable& symbols,
 
 std::string write_boundary(const GraphValue& value, std::string_view name,
                            const SymbolTable& symbols) {
-  const std::string_view kept = kept_type(value);
+  std::string kept(wire::find_bytes(value.passthrough, ValueInfoProto::type));
+  if (value.is_redeclared()) kept = reordered_type(kept, value.new_order);
   return write_info(value, name, kept.empty() ? write_type(value.type, symbols) : kept);
 }
 

@@ -30,7 +30,7 @@ enum class Form : std::uint8_t {
   // clang-format off
   plain, converts, select, shape, transpose, reshape, squeeze, expand_dims, conv, depthwise,
   conv_transpose, conv_3d, pool, resize, dense, matmul, pack, split_sizes, slice, strided_slice, pad,
-  reduce, drops_axis, reverse, broadcast, gather,
+  reduce, drops_axis, reverse, broadcast, gather, blocks,
   // clang-format on
 };
 

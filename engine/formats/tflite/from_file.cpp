@@ -70,6 +70,7 @@ class FormReader {
       // The kernel reverses several axes only if they are neighbours.
       case Form::reverse: return ints_or(node_, "axes", {}).size() == 1;
       case Form::broadcast: return is_static(operand(0));
+      case Form::blocks: node_.layout = channels_last(Form::pool); return rank() == 4;
       case Form::gather: return take(node_, "batch_dims") == 0;
     }
     return false;

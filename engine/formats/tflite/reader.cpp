@@ -262,7 +262,7 @@ class GraphReader {
     // A view of weights is folded, and its reader knows what the numbers mean. Any other view must
     // keep the parameters, since the optimiser may move it, or drop it.
     const bool folds = is_view_form(builtin.form) && facts_[inputs_[0]].is_stored;
-    if (is_view_form(builtin.form) && !folds &&
+    if ((is_view_form(builtin.form) || builtin.form == Form::blocks) && !folds &&
         quantization(inputs_[0]) != quantization(outputs_[0]))
       return false;
     facts_[outputs_[0]].is_stored = folds;

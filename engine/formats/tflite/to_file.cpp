@@ -84,6 +84,7 @@ Node to_file_form(Form form, Node node, const Graph& graph) {
     case Form::strided_slice:
       write_strided_slice(node, Cuts::of(node, graph), shape_of(graph, node.inputs[0]));
       break;
+    case Form::split_sizes: node.set("num_splits", std::ssize(node.outputs)); break;
     case Form::pad: {
       const Ints pads = take_list(node, "pads");
       Ints pairs(pads.size());

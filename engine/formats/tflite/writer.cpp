@@ -329,11 +329,15 @@ class GraphEncoder {
     return name == "pads" ? editor_.add_list(numbers, {std::ssize(numbers) / 2, 2}) : list(numbers);
   }
 
-  /// What the results of an op that a user's rule has built are like.
-  Table like_attributes(const Node& node) const {
+  /// What the results of a new op are like. Unless it states a scale, it keeps its operand's.
+  Table like_attributes(const Node& node, std::int64_t operand) const {
     Table like = editor_.blank_tensor();
-    if (const auto* scale = node.get<float>("scale"))
+    if (const auto* scale = node.get<float>("scale")) {
       set_quantization(like, {{*scale}, {node.int_or("zero_point", 0)}});
+    } else if (type(node.inputs[0]).dtype == type(node.outputs[0]).dtype && operand >= 0) {
+      const Quantization given = quantization_of(editor_.tensor(operand));
+      if (given.scales.size() == 1) set_quantization(like, given);
+    }
     return like;
   }
 
@@ -362,13 +366,15 @@ class GraphEncoder {
         inputs[k] = protect(given, node.input(place), inputs[k]);
       }
     }
+    const std::int64_t data =
+        inputs.at(std::ranges::find(*operands, 0, &Operand::input) - operands->begin());
     Ints outputs;
     for (std::size_t k = 0; k < node.outputs.size(); ++k) {
       const Table* was = source != nullptr
                              ? editor_.old_tensor(source->ints(slots::Operator::outputs).at(k))
                              : nullptr;
       outputs.push_back(
-          tensors_.define(node.outputs[k], was != nullptr ? *was : like_attributes(node)));
+          tensors_.define(node.outputs[k], was != nullptr ? *was : like_attributes(node, data)));
     }
     std::size_t rank = 0;
     for (const ValueId id : given.inputs)

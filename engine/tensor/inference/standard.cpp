@@ -139,7 +139,7 @@ void resize(const Subject& subject) {
 void move_blocks(const Subject& subject) {
   Shape shape = subject.shape(0, 4);
   const Dim block = positive(subject, "blocksize");
-  const bool to_space = subject.node.op == "DepthToSpace";
+  const bool to_space = subject.row.is_like("DepthToSpace");
   for (std::size_t k = 1; k < 4; ++k) {
     const Dim factor = k == 1 ? subject.sizes.multiply(block, block) : block;
     shape[k] = (k == 1) == to_space ? subject.sizes.divide_exactly(shape[k], factor)

@@ -182,6 +182,7 @@ void Walker::apply(Frame& frame, const Node& node, const OpRow& row) {
   Rule rule = node.domain.empty() ? rule_for(node.op) : nullptr;
   if (node.domain == "com.microsoft") rule = rule_for_fused(node.op);
   if (rule == nullptr && row.kind != OpKind::wall) rule = rule_for(row.kind);
+  if (rule == nullptr && row.laid_out) rule = rule_for(row.equivalent);
   // An attribute that comes from a function's caller may be anything.
   if (row.kind != OpKind::elementwise && node.has_opaque_attribute()) rule = nullptr;
 

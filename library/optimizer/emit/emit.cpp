@@ -22,16 +22,15 @@ constexpr double kSmallBytes = 1024;
 class Emitter {
  public:
   Emitter(const TensorEGraph& tensors, const Graph& original, const Imported& imported,
-          const Selected& selected, std::size_t max_permute_rank)
+          const Selected& selected, Speller& speller)
       : tensors_(tensors),
         egraph_(tensors.graph()),
         original_(original),
         imported_(imported),
         selected_(selected),
         choice_(selected.choice),
-        max_permute_rank_(max_permute_rank),
         opset_(opset_version(tensors.dialect().opsets, "")),
-        writer_(graph_, tensors.dialect().table, opset_),
+        writer_(graph_, tensors.dialect(), speller),
         is_kept_(original.nodes.size()),
         is_intact_(original.values.size()),
         producers_(original.values.size(), kNoTask),
@@ -365,29 +364,13 @@ class Emitter {
   ValueId write_permute(NodeId node, ClassId id) {
     const Moves& moves = tensors_.moves();
     const Move& move = moves[egraph_.attr(node)];
-    const Shape& from = moves.shape(move.from);
-    const Shape& to = moves.shape(move.to);
-    ValueId operand = written(egraph_.children(node)[0]);
+    const ValueId operand = written(egraph_.children(node)[0]);
     writer_.state_zero_point(operand);
-    const std::string name = graph_.values[operand].name;
-    const ValueId result = value_for(id, name);
-    if (move.shuffle.empty()) {
-      writer_.reshape(operand, from, to, result);
-    } else {
-      const Spelling spelling = spell(move.shuffle, from, to, max_permute_rank_);
-      const Shape turned = permuted(spelling.input, spelling.perm);
-      const DType dtype = tensors_.facts(id).dtype;
-      if (spelling.input != from) {
-        const ValueId cut = graph_.add_value({{}, {dtype, spelling.input}});
-        writer_.reshape(std::exchange(operand, cut), from, spelling.input, cut);
-      }
-      const ValueId moved = turned == to ? result : graph_.add_value({{}, {dtype, turned}});
-      writer_.append({.op = "Transpose",
-                      .inputs = {operand},
-                      .outputs = {moved},
-                      .attributes = {{"perm", spelling.perm}},
-                      .lineage = replaced_lineage(id, true)});
-      if (moved != result) writer_.reshape(moved, turned, to, result);
+    const ValueId result = value_for(id, std::string(graph_.values[operand].name));
+    const std::size_t first = graph_.nodes.size();
+    writer_.move(operand, move.shuffle, moves.shape(move.from), moves.shape(move.to), result);
+    for (Node& each : std::span(graph_.nodes).subspan(first)) {
+      if (each.is("Transpose")) each.lineage = replaced_lineage(id, true);
     }
     return result;
   }
@@ -449,7 +432,6 @@ class Emitter {
   const Imported& imported_;
   const Selected& selected_;
   const Choice& choice_;
-  std::size_t max_permute_rank_;
   std::int64_t opset_;
   Graph graph_;
   GraphWriter writer_;
@@ -467,9 +449,8 @@ class Emitter {
 }  // namespace
 
 Graph emit_graph(const TensorEGraph& tensors, const Graph& original, const Imported& imported,
-                 const Selected& selected, std::size_t max_permute_rank,
-                 std::vector<bool>& is_kept) {
-  return Emitter(tensors, original, imported, selected, max_permute_rank).run(is_kept);
+                 const Selected& selected, Speller& speller, std::vector<bool>& is_kept) {
+  return Emitter(tensors, original, imported, selected, speller).run(is_kept);
 }
 
 }  // namespace untwist::rules

@@ -5,6 +5,7 @@
 // the input's own, the input's own nodes are written, with their names and in their sequence.
 #pragma once
 
+#include "backends/cost/speller.hpp"
 #include "rules/language/import.hpp"
 
 namespace untwist::rules {
@@ -28,7 +29,6 @@ struct Selected {
 /// The graph of the chosen nodes, with the interface of `original`, from which `imported` came.
 /// Sets `is_kept` to whether each of its nodes is one of the original's. Throws UnreadableSize.
 Graph emit_graph(const TensorEGraph& tensors, const Graph& original, const Imported& imported,
-                 const Selected& selected, std::size_t max_permute_rank,
-                 std::vector<bool>& is_kept);
+                 const Selected& selected, Speller& speller, std::vector<bool>& is_kept);
 
 }  // namespace untwist::rules

@@ -20,7 +20,7 @@ void GraphWriter::note(ValueId value) {
   for (std::int64_t axis = 0; shape && axis < std::ssize(*shape); ++axis) {
     const Dim& size = (*shape)[axis];
     if (size.is_static() || size.symbols().size() != 1) continue;
-    if (!may_write(table_, "Reshape", graph_.values[value].type.dtype, opset_)) return;
+    if (!may_write(dialect_.table, "Reshape", graph_.values[value].type.dtype, opset_)) return;
     places_.try_emplace(size.symbols().front(), Place{value, axis, size.coefficient()});
   }
 }
@@ -127,6 +127,58 @@ void GraphWriter::reshape(ValueId operand, const Shape& from, const Shape& to, V
     change_units("Squeeze", std::exchange(operand, squeezed), spelling->squeezed, squeezed);
   }
   change_units("Unsqueeze", operand, spelling->unsqueezed, result);
+}
+
+void GraphWriter::move(ValueId operand, const Shuffle& shuffle, const Shape& from, const Shape& to,
+                       ValueId result) {
+  const DType dtype = graph_.values[result].type.dtype;
+  const std::vector<Pass> passes = speller_.spell(dtype, shuffle, from, to).passes;
+  const Shape* now = &from;
+  for (const Pass& pass : passes) {
+    if (pass.input != *now) {
+      const ValueId cut = graph_.add_value({{}, {dtype, pass.input}});
+      reshape(std::exchange(operand, cut), *now, pass.input, cut);
+    }
+    now = &pass.output;
+    const bool is_last = &pass == &passes.back() && *now == to;
+    const ValueId moved = is_last ? result : graph_.add_value({{}, {dtype, *now}});
+    if (!pass.slices.empty()) {
+      write_slices(pass, std::exchange(operand, moved), moved);
+      continue;
+    }
+    Node node = pass.native != nullptr
+                    ? speller_.native_node(pass)
+                    : Node{.op = "Transpose", .attributes = {{"perm", pass.perm}}};
+    node.inputs = {std::exchange(operand, moved)};
+    node.outputs = {moved};
+    append(std::move(node));
+  }
+  if (operand != result) reshape(operand, *now, to, result);
+}
+
+void GraphWriter::write_slices(const Pass& pass, ValueId operand, ValueId result) {
+  const BackendSpec& backend = speller_.backend();
+  const DType dtype = graph_.values[result].type.dtype;
+  Node split{.op = backend.split_op, .domain = backend.slicing_domain, .inputs = {operand}};
+  Node concat{.op = backend.concat_op, .domain = backend.slicing_domain, .outputs = {result}};
+  Ints sizes;
+  for (const Pass::Slice& slice : pass.slices) {
+    sizes.push_back(slice.size);
+    split.outputs.push_back(graph_.add_value({{}, {dtype, slice_of(pass.input, slice.size)}}));
+    concat.inputs.push_back(graph_.add_value({{}, {dtype, slice_of(pass.output, slice.size)}}));
+  }
+  for (Node* node : {&split, &concat}) node->set("axis", std::int64_t{1});
+  if (const Parameter& where = dialect_.row(split.domain, split.op)->extents; where.input < 0) {
+    split.set(where.attribute, sizes);
+  } else {
+    split.inputs.push_back(ints(sizes));
+  }
+  append(split);
+  for (std::size_t k = 0; k < sizes.size(); ++k) {
+    move(split.outputs[k], pass.slices[k].shuffle, slice_of(pass.input, sizes[k]),
+         slice_of(pass.output, sizes[k]), concat.inputs[k]);
+  }
+  append(std::move(concat));
 }
 
 void GraphWriter::state_zero_point(ValueId dequantised) {

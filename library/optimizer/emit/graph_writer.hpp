@@ -1,10 +1,10 @@
-// Appends nodes to a graph, and spells the reshapes and the lists of sizes that they need.
+// Appends nodes to a graph, and spells the movements and the lists of sizes that they need.
 #pragma once
 
 #include <map>
 
+#include "backends/cost/speller.hpp"
 #include "engine/support/error.hpp"
-#include "rules/language/site.hpp"
 
 namespace untwist::rules {
 
@@ -17,8 +17,11 @@ struct UnreadableSize : InternalError {
 
 class GraphWriter {
  public:
-  GraphWriter(Graph& graph, const OpTable& table, std::int64_t opset)
-      : graph_(graph), table_(table), opset_(opset) {}
+  GraphWriter(Graph& graph, const Dialect& dialect, Speller& speller)
+      : graph_(graph),
+        dialect_(dialect),
+        speller_(speller),
+        opset_(opset_version(dialect.opsets, "")) {}
 
   /// Makes the sizes of a value's axes available to the nodes that follow.
   void note(ValueId value);
@@ -27,8 +30,9 @@ class GraphWriter {
 
   /// A tensor of these numbers. Throws UnreadableSize.
   ValueId sizes(const LiftedOperand& list);
-  /// Writes `result` as `operand` in another shape. spell_reshape() must have an answer.
-  void reshape(ValueId operand, const Shape& from, const Shape& to, ValueId result);
+  /// Writes `result` as a movement of `operand`, in the ops that the speller finds best.
+  void move(ValueId operand, const Shuffle& shuffle, const Shape& from, const Shape& to,
+            ValueId result);
   /// Gives the DequantizeLinear that wrote this value, if there is one, the zero point that it left
   /// out. To move a Transpose past one without, ONNX Runtime requantises as if the type were u8.
   void state_zero_point(ValueId dequantised);
@@ -43,6 +47,8 @@ class GraphWriter {
 
   ValueId apply(const char* op, std::vector<ValueId> inputs, TensorType type,
                 std::vector<Attribute> attributes = {});
+  void reshape(ValueId operand, const Shape& from, const Shape& to, ValueId result);
+  void write_slices(const Pass& pass, ValueId operand, ValueId result);
   ValueId ints(const std::vector<std::int64_t>& numbers);
   ValueId read_axes(ValueId value, const std::vector<std::int64_t>& axes);
   ValueId read_size(const Dim& size);
@@ -51,7 +57,8 @@ class GraphWriter {
                     ValueId result);
 
   Graph& graph_;
-  const OpTable& table_;
+  const Dialect& dialect_;
+  Speller& speller_;
   std::int64_t opset_;
   std::map<Symbol, Place> places_;
   /// The index of each DequantizeLinear that has no zero point, by its result.

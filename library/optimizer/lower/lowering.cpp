@@ -161,11 +161,13 @@ bool can_relocate(const Graph& graph, const Node& node, const OpRow& row, std::i
          std::ranges::all_of(node.outputs, [&](ValueId id) { return rank_of(graph, id) == rank; });
 }
 
-/// Nothing unless the node breaks a hard limit on its axes, and permutes can mend that.
+/// Nothing unless the node breaks a limit on its axes, and permutes can mend that.
 std::optional<Relocation> relocation(const BackendSpec& backend, const Graph& graph,
                                      const Node& node, const OpRow* row) {
   const auto broken = violation(backend, graph, node, row);
-  if (!broken || !broken->hard || row == nullptr || !backend.crossable(*row)) return std::nullopt;
+  if (!broken || broken->penalty < Penalty::host || row == nullptr || !backend.crossable(*row)) {
+    return std::nullopt;
+  }
   const std::int64_t rank = rank_of(graph, node.input(0));
   const auto axes = working_axes(graph, node, *row);
   if (rank < 0 || !axes || !can_relocate(graph, node, *row, rank)) return std::nullopt;
@@ -179,7 +181,7 @@ std::optional<Relocation> relocation(const BackendSpec& backend, const Graph& gr
     }
     moved.orders.outputs.assign(node.outputs.size(), perm);
     const auto still = violation_in(moved.orders, backend, graph, node, row);
-    if (!still || !still->hard) return moved;
+    if (!still || still->penalty < broken->penalty) return moved;
   }
   return std::nullopt;
 }
@@ -257,9 +259,10 @@ std::vector<LayoutChoice> LayoutChooser::layouts(const Node& node) const {
     if (!applies(rule, graph_, node, row, rank)) continue;
     LayoutChoice choice{layout(rule, node, row, rank), rule.price};
     const auto broken = violation_in(choice.layout, backend_, graph_, node, row);
-    if (!broken || broken->hard) (broken ? illegal : legal).push_back(std::move(choice));
+    if (!broken || broken->penalty == Penalty::error)
+      (broken ? illegal : legal).push_back(std::move(choice));
   }
-  // An illegal choice is kept when it is the only kind, so that check_limits() tells of it.
+  // An illegal choice is kept when it is the only kind, so that the last check tells of it.
   if (legal.empty()) legal = std::move(illegal);
   if (legal.empty()) legal.emplace_back();
   std::ranges::stable_sort(legal, {}, &LayoutChoice::price);

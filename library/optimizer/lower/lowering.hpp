@@ -11,7 +11,7 @@ namespace untwist {
 struct LayoutChoice {
   Layout layout;
   /// In permutes.
-  std::int64_t price = 0;
+  double price = 0;
 };
 
 /// Whether the node's row says that it keeps the layout that it came with.
@@ -54,7 +54,7 @@ struct Lowered {
 /// backend accepts keeps it, so lowering an optimised model adds nothing. Types must have been
 /// inferred, and stay true. Each value that was there keeps its id, its name and its meaning.
 ///
-/// A node that breaks a hard limit on its axes is wrapped too, to work along those that it may.
+/// A node that breaks a limit on its axes is wrapped too, to work along those that it may.
 Lowered lower(Graph& graph, const std::vector<Opset>& opsets, const OpTable& table,
               const BackendSpec& backend);
 

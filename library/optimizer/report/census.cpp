@@ -154,19 +154,23 @@ std::vector<std::int64_t> count_calls(const Model& model) {
 }
 
 std::vector<Remaining> find_conflicts(const Model& model, const OpTable& table,
-                                      const BackendSpec& backend) {
+                                      const Prices& prices) {
   std::vector<Remaining> found;
   for (const auto [graph, opsets] : graphs::scopes(model)) {
     if (std::ranges::none_of(graph->nodes, is_transpose)) continue;
-    const ConflictFinder finder(*graph, *opsets, table, backend);
+    const ConflictFinder finder(*graph, *opsets, table, prices.backend());
     for (const Node& node : graph->nodes) {
       if (!is_transpose(node)) continue;
       const GraphValue& operand = graph->values[node.inputs[0]];
       found.push_back({operand.name, to_string(operand.type, model.symbols),
                        graphs::transpose_order(*graph, node), byte_size(operand.type),
                        finder.fixer(node, false), finder.fixer(node, true)});
+      if (!prices.has_times()) continue;
+      found.back().cost =
+          prices.of(ViewedNode(*graph, node, table.find(node, *opsets)).view()).time;
     }
   }
+  std::ranges::stable_sort(found, std::greater{}, &Remaining::cost);
   return found;
 }
 

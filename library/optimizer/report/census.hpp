@@ -3,7 +3,7 @@
 
 #include <span>
 
-#include "backends/spec/backend.hpp"
+#include "backends/cost/prices.hpp"
 #include "library/optimizer/report/report.hpp"
 
 namespace untwist {
@@ -11,8 +11,8 @@ namespace untwist {
 /// For each of the model's functions, how many times a run through every node calls it.
 std::vector<std::int64_t> count_calls(const Model& model);
 
-/// Each Transpose of the model, once. Types must have been inferred.
+/// Each Transpose of the model, once; with costs, the dearest first. Types must have been inferred.
 std::vector<Remaining> find_conflicts(const Model& model, const OpTable& table,
-                                      const BackendSpec& backend);
+                                      const Prices& prices);
 
 }  // namespace untwist

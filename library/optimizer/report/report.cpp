@@ -1,6 +1,6 @@
 #include "library/optimizer/report/report.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "engine/support/json.hpp"
 
@@ -9,18 +9,36 @@ namespace {
 
 constexpr int kFormatVersion = 1;
 
-Json to_json(const Tally& tally) {
-  return {{"transposes", tally.transposes}, {"bytes", json_number(tally.bytes)}};
+Json side_of(const Report& report, const Tally& tally, double Change::* side, std::size_t on_host) {
+  Json json{{"transposes", tally.transposes},
+            {"bytes", json_number(tally.bytes)},
+            {"peak_bytes", json_number(report.peak_bytes.*side)},
+            {"on_host", on_host}};
+  if (report.cost) json["cost"] = json_number((*report.cost).*side);
+  return json;
+}
+
+/// The estimate, and the transposes that have the largest shares of it.
+std::string cost_lines(const Report& report) {
+  constexpr std::size_t kShown = 3;
+  const auto& [before, after, unit] = *report.cost;
+  std::string text = fmt::format("estimate     {} -> {}{}{}\n", format_cost(before),
+                                 format_cost(after), unit.empty() ? "" : " ", unit);
+  for (std::size_t k = 0; k < std::min(kShown, report.remaining.size()) && after > 0; ++k) {
+    const Remaining& each = report.remaining[k];
+    text += fmt::format("{:13}{:.1f}% for {} by {}\n", k == 0 ? "dearest" : "",
+                        100 * each.cost / after, each.type, fmt::join(each.perm, ","));
+  }
+  return text;
 }
 
 std::string verdict(const Report& report) {
   if (report.optimal) return "optimal";
-  std::string limits;
-  for (const std::string& name : report.stopped_by) limits += (limits.empty() ? "" : ", ") + name;
   const bool bytes = report.objective == Objective::bytes;
-  std::string text = fmt::format(
-      "not proved optimal: reached the limit on {}; lower bound {}", limits,
-      bytes ? format_bytes(report.lower_bound) : fmt::format("{:.0f}", report.lower_bound));
+  std::string text =
+      fmt::format("not proved optimal: reached the limit on {}; lower bound {}",
+                  fmt::join(report.stopped_by, ", "),
+                  bytes ? format_bytes(report.lower_bound) : format_cost(report.lower_bound));
   if (!report.fastest_growing_rule.empty()) {
     text += fmt::format("; rule '{}' made the most nodes", report.fastest_growing_rule);
   }
@@ -33,9 +51,9 @@ std::string to_json(const Report& report) {
   Json json{
       {"format", kFormatVersion},
       {"backend", report.backend},
-      {"objective", report.objective == Objective::count ? "count" : "bytes"},
-      {"before", to_json(report.before)},
-      {"after", to_json(report.after)},
+      {"objective", kObjectiveNames[static_cast<std::size_t>(report.objective)]},
+      {"before", side_of(report, report.before, &Change::before, report.host_nodes_before)},
+      {"after", side_of(report, report.after, &Change::after, report.host_nodes.size())},
       {"optimal", report.optimal},
       {"lower_bound", json_number(report.lower_bound)},
       {"stopped_by", report.stopped_by},
@@ -49,6 +67,7 @@ std::string to_json(const Report& report) {
       {"remaining", Json::array()},
       {"rules", Json::array()},
   };
+  if (report.cost) json["unit"] = report.cost->unit;
   for (const BoundaryReport& each : report.boundaries) {
     json["boundaries"].push_back(
         {{"side", each.is_input ? "input" : "output"}, {"name", each.name}, {"perm", each.perm}});
@@ -60,6 +79,7 @@ std::string to_json(const Report& report) {
                                  {"bytes", json_number(each.bytes)},
                                  {"producer", each.producer},
                                  {"consumer", each.consumer}});
+    if (report.cost) json["remaining"].back()["cost"] = json_number(each.cost);
   }
   for (const RuleReport& each : report.rules) {
     json["rules"].push_back({{"name", each.name},
@@ -75,18 +95,27 @@ std::string summary(const Report& report) {
       fmt::format("transposes   {} -> {}  ({})\nbytes moved  {} -> {}\n", report.before.transposes,
                   report.after.transposes, verdict(report), format_bytes(report.before.bytes),
                   format_bytes(report.after.bytes));
-  for (const BoundaryReport& each : report.boundaries) {
-    std::string order;
-    for (const std::int64_t axis : each.perm) order += fmt::format(",{}", axis);
-    text += fmt::format("{:13}'{}' is now in the order {}\n", each.is_input ? "input" : "output",
-                        each.name, order.substr(1));
+  if (report.cost) text += cost_lines(report);
+  if (const Change& peak = report.peak_bytes; report.cost || peak.after > peak.before) {
+    text +=
+        fmt::format("peak memory  {} -> {}\n", format_bytes(peak.before), format_bytes(peak.after));
   }
-  if (!report.host_nodes.empty()) {
-    text += fmt::format("on the host  {} nodes, such as {}\n", report.host_nodes.size(),
-                        report.host_nodes.front());
+  for (const BoundaryReport& each : report.boundaries) {
+    text += fmt::format("{:13}'{}' is now in the order {}\n", each.is_input ? "input" : "output",
+                        each.name, fmt::join(each.perm, ","));
+  }
+  if (const auto& left = report.host_nodes; !left.empty() || report.host_nodes_before > 0) {
+    text += fmt::format("on the host  {} -> {} nodes{}\n", report.host_nodes_before, left.size(),
+                        left.empty() ? "" : ", such as " + left.front());
   }
   for (const std::string& line : report.on_trust) text += fmt::format("on trust     {}\n", line);
   return text + fmt::format("time         {:.1f} ms\n", report.seconds * 1000);
+}
+
+std::string format_cost(double cost) {
+  if (cost < 1000) return fmt::format("{:.4g}", cost);
+  return fmt::format("{}",
+                     fmt::group_digits(static_cast<std::uint64_t>(std::min(cost + 0.5, 1e19))));
 }
 
 std::string format_bytes(double bytes) {

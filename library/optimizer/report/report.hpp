@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -20,6 +21,16 @@ struct Remaining {
   /// The nearest op or input that fixes the order before it, and the nearest that fixes it after.
   std::string producer;
   std::string consumer;
+  /// Its estimated cost, if the report has one.
+  double cost = 0;
+};
+
+/// An amount for the input, as Report::before counts that, and for the result.
+struct Change {
+  double before = 0;
+  double after = 0;
+  /// Of a cost. Empty if a function gave it.
+  std::string unit;
 };
 
 struct RuleReport {
@@ -43,6 +54,10 @@ struct Report {
   /// Once each op that demands a layout is wrapped in permutes.
   Tally before;
   Tally after;
+  /// The estimated cost of a run, if there are costs.
+  std::optional<Change> cost;
+  /// The most memory that tensors which depend on an input take at once.
+  Change peak_bytes;
   /// Whether the e-graph was saturated, and no graph in it is better.
   bool optimal = true;
   /// On the objective's first measure, among the graphs that the e-graph held.
@@ -61,6 +76,7 @@ struct Report {
   std::vector<BoundaryReport> boundaries;
   /// A line for each node that the backend leaves to the host.
   std::vector<std::string> host_nodes;
+  std::size_t host_nodes_before = 0;
   /// A line for each of the caller's own rules and rows that could not be checked by value.
   std::vector<std::string> on_trust;
 };
@@ -70,5 +86,7 @@ std::string to_json(const Report& report);
 std::string summary(const Report& report);
 /// "1.5 MiB".
 std::string format_bytes(double bytes);
+/// "1,250,000", "12.5": a cost, without its unit.
+std::string format_cost(double cost);
 
 }  // namespace untwist

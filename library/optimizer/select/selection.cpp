@@ -14,9 +14,9 @@ using extract::kNone;
 using rules::ClassId;
 using rules::NodeId;
 
-extract::Cost amount(CostLevel level) {
+extract::Cost amount(CostLevel level, double size = 1) {
   extract::Cost cost{};
-  cost[level] = 1;
+  cost[level] = size;
   return cost;
 }
 
@@ -29,7 +29,6 @@ Selection::Selection(const rules::TensorEGraph& tensors, const Graph& original,
       graph_(tensors.graph()),
       original_(original),
       imported_(imported),
-      backend_(backend),
       costs_(std::move(costs)),
       free_(free.begin(), free.end()),
       orbits_(tensors, imported, problem_.capacities),
@@ -170,7 +169,7 @@ void Selection::add_units(bool tight) {
 std::uint32_t Selection::direct_twin(std::uint32_t eclass) {
   if (twins_[eclass] == kNone) {
     const std::uint32_t twin = twins_[eclass] = problem_.class_count++;
-    problem_.incumbent.push_back(add(kNoNode, twin, {&eclass, 1}, amount(kFaults)));
+    problem_.incumbent.push_back(add(kNoNode, twin, {&eclass, 1}, amount(kFaults, kBrokenUnit)));
     add(kNoNode, eclass, {&twin, 1}, {});
   }
   return twins_[eclass];
@@ -272,15 +271,6 @@ rules::Selected Selection::selected(const extract::Solution& solution) {
   return result;
 }
 
-/// Whether a Transpose of the input is better written as a reshape, or at a lower rank.
-bool Selection::needs_respelling(NodeId node, const Node& source) {
-  if (graph_.op(node) != tensors_.ops().permute || !source.is("Transpose")) return false;
-  const rules::Move& move = tensors_.moves()[graph_.attr(node)];
-  return !costs_.objections(node).is_invalid &&
-         (move.shuffle.empty() ||
-          std::ssize(tensors_.moves().shape(move.from)) > max_permute_rank(backend_));
-}
-
 std::vector<rules::Fate> Selection::fates(const rules::Choice& choice) {
   using rules::Fate;
   std::vector<bool> has_new_op(leaves_.size());
@@ -309,8 +299,8 @@ std::vector<rules::Fate> Selection::fates(const rules::Choice& choice) {
     }
     if (source.is("Transpose")) {
       const bool is_first = imported_.source(node) == all.size();
-      all.push_back(chosen == node && is_first && !needs_respelling(node, source) ? Fate::stays
-                                                                                  : Fate::goes);
+      all.push_back(chosen == node && is_first && !costs_.is_respelt(node) ? Fate::stays
+                                                                           : Fate::goes);
     } else if (chosen == node) {
       all.push_back(Fate::stays);
     } else {
@@ -320,7 +310,7 @@ std::vector<rules::Fate> Selection::fates(const rules::Choice& choice) {
       const bool is_wanted = is_light || (chosen == kNoNode && !has_built_op);
       const bool is_repeated = kind != OpKind::view && has_new_op[orbits_.of(node)];
       all.push_back(is_wanted && !is_repeated && source.bodies.empty() &&
-                            !costs_.objections(node).breaks_limit
+                            !costs_.objections(node).breaks_limit()
                         ? Fate::may_stay
                         : Fate::goes);
     }

@@ -29,6 +29,7 @@ class Selection {
   /// The problem's first classes are the e-graph's, id for id.
   rules::NodeId node(std::uint32_t k) const { return nodes_[k]; }
 
+  Speller& speller() { return costs_.speller(); }
   /// Not for a selection with free boundaries.
   rules::Selected selected(const extract::Solution& solution);
   /// The free boundaries, with their orders.
@@ -52,7 +53,6 @@ class Selection {
   bool rereads_sizes(rules::NodeId node) const;
   void add_node(rules::NodeId node);
   std::vector<rules::Fate> fates(const rules::Choice& choice);
-  bool needs_respelling(rules::NodeId node, const Node& source);
   void free_input(std::size_t boundary);
   void free_output(std::size_t boundary);
 
@@ -60,7 +60,6 @@ class Selection {
   const egraph::EGraph& graph_;
   const Graph& original_;
   const rules::Imported& imported_;
-  const BackendSpec& backend_;
   CostModel costs_;
   std::vector<Boundary> free_;
   extract::Problem problem_;

@@ -6,6 +6,7 @@ from collections.abc import Iterable
 
 from torch.export import ExportedProgram
 
+from untwist._costs import CostFunction
 from untwist._report import Objective, Report
 from untwist.torch._nodes import OpLike
 from untwist.torch._pass import Rewriter
@@ -20,18 +21,19 @@ def optimize(
     permutes: Iterable[OpLike] = (),
     emit: OpLike | None = None,
     uncrossable: Iterable[OpLike] = (),
-    objective: Objective = "count",
+    objective: Objective | None = None,
+    costs: CostFunction | None = None,
     html: bool = False,
 ) -> tuple[ExportedProgram, Report]:
     """Gives a program that computes the same with the fewest permutes. `program` is not changed.
 
     Args:
-        backend: A shipped backend or a file. Its limits, prices, permute ops and own ops hold.
+        backend: A shipped backend or a file. Its limits, costs, permute ops and own ops hold.
         permutes: More ops that are permutes. Each takes a tensor, and then a list of axes or two
             axes to swap. An op is given as itself or by name, as "cortex_m::transpose".
         emit: The op to write permutes with, in place of the backend's.
         uncrossable: Ops that no permute may cross.
-        objective: Whether the number of permutes or the bytes that they move comes first.
+        objective, costs: As for `untwist.optimize`.
         html: Whether the report gets a page that draws the graphs and the e-graph.
     """
     if not isinstance(program, ExportedProgram):
@@ -42,6 +44,7 @@ def optimize(
         emit=emit,
         uncrossable=uncrossable,
         objective=objective,
+        costs=costs,
         html=html,
     )
     result = copy.copy(program)

@@ -85,22 +85,6 @@ class Catalogue:
         literals = (each for each in tree_leaves(node.args) if isinstance(each, torch.Tensor))
         return None if any(each.dim() for each in literals) else found
 
-    def keeps_depth(self, op: _ops.Op) -> bool:
-        """Whether its last axis fills the backend's `depth_block`, and must go on doing so.
-
-        That is asked of an op that broadcasts more than a vector, as in a softmax or a group norm.
-        Its axes cannot be merged, so a short last one leaves most of each block idle.
-        """
-        block = self._backend.option("depth_block")
-        if not block or op.row != "elementwise":
-            return False
-        result, *operands = (
-            [size for size in each.meta["val"].shape if str(size) != "1"]
-            for each in (op.node, *op.operands)
-        )
-        broadcasts = any(1 < len(each) < len(result) for each in operands)
-        return broadcasts and isinstance(result[-1], int) and result[-1] >= block
-
     def is_barred(self, op: Schema) -> bool:
         return op in self._uncrossable or self._backend.is_uncrossable(*op.name.split("::"))
 

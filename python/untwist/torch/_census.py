@@ -38,10 +38,11 @@ class Census:
     def remaining(self) -> list[dict[str, Any]]:
         return [self._reason(node) for node in self._permutes]
 
-    def boxes(self, *, with_reasons: bool) -> list[dict[str, Any]]:
+    def boxes(self, reasons: list[dict[str, Any]]) -> list[dict[str, Any]]:
         """As tools/view/page/page.js reads them."""
         boxes: list[dict[str, Any]] = []
         places: dict[Node, int] = {}
+        by_name = {each["node"]: each for each in reasons}
         for part, graph in enumerate(self._graphs):
             for node in graph.nodes:
                 if self._is_stored(node):
@@ -66,7 +67,7 @@ class Census:
                     perm = str(self._order(node)).replace(" ", "")
                     box |= {"kind": "transpose", "perm": perm, "bytes": size}
                     box |= {"size": _core.format_bytes(size)}
-                    box |= {"reason": self._reason(node)} if with_reasons else {}
+                    box |= {"reason": by_name[node.name]} if node.name in by_name else {}
                 places[node] = len(boxes)
                 boxes.append(box)
         return boxes

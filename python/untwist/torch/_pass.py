@@ -11,6 +11,7 @@ from torch.export import ExportedProgram
 from torch.fx import Graph
 
 from untwist import _core
+from untwist._costs import CostFunction, options_for
 from untwist._report import Objective, Report
 from untwist._waiting import interruptible
 from untwist.torch._catalogue import Catalogue
@@ -23,6 +24,9 @@ from untwist.torch._sizes import product
 from untwist.torch._strides import only_restates
 from untwist.torch._writer import Writer
 
+#: A graph with the same permutes is still written back if it has less of one of these.
+_GAINS = ("cost", "on_host")
+
 
 class Rewriter:
     """The settings of untwist.torch.optimize, checked."""
@@ -34,14 +38,15 @@ class Rewriter:
         permutes: Iterable[OpLike] = (),
         emit: OpLike | None = None,
         uncrossable: Iterable[OpLike] = (),
-        objective: Objective = "count",
+        objective: Objective | None = None,
+        costs: CostFunction | None = None,
         html: bool = False,
     ) -> None:
         self._backend = _core.Backend(os.fspath(backend)).with_native_ops()
         self._emit = None if emit is None else op_name(emit)
         declared = OpSet(permutes, [self._emit] if self._emit else [])
         self._catalogue = Catalogue(self._backend, declared, OpSet(uncrossable))
-        self._options = _core.Options(objective)
+        self._options = options_for(objective, costs)
         self._html = html
 
     def rewrite(
@@ -66,18 +71,21 @@ class Rewriter:
             if all(map(operator.le, _count_moves(reader), moves)):
                 break
         details, before = json.loads(text), Census(reader)
-        details["before"] = before.tally()
-        drawn = before.boxes(with_reasons=False) if self._html else []
-        changed = _permuted_sizes(reader.engine) != sizes
+        details["before"] |= before.tally()
+        drawn = before.boxes([]) if self._html else []
+        changed = _permuted_sizes(reader.engine) != sizes or any(
+            details["after"].get(key, 0) < details["before"].get(key, 0) for key in _GAINS
+        )
         if changed:
             Writer(reader, dialect, emitted).run()
         after = Census(reader)
-        details |= {"after": after.tally(), "remaining": after.remaining()}
+        details["after"] |= after.tally()
+        details["remaining"] = _ranked(after.remaining(), details["remaining"])
         if any(each["cause"] for each in details["remaining"]):
             details["optimal"] = False
             details["stopped_by"].append("permutes that cannot be moved")
         if self._html:
-            data = {"report": details, "before": drawn, "after": after.boxes(with_reasons=True)}
+            data = {"report": details, "before": drawn, "after": after.boxes(details["remaining"])}
             data["sizes"] = [_core.format_bytes(details[k]["bytes"]) for k in ("before", "after")]
             page = _core.page(json.dumps(json.loads(page) | data))
         return changed, Report.from_json(json.dumps(details), page)
@@ -94,6 +102,19 @@ class Rewriter:
                 "and then a list of axes or two axes to swap"
             )
         return [(target, [])]
+
+
+def _ranked(
+    permutes: list[dict[str, Any]], estimated: list[dict[str, Any]]
+) -> list[dict[str, Any]]:
+    """Gives the graph's permutes the costs of the engine's, and puts the dearest first."""
+    costs = {
+        (*each["perm"], each["type"].partition("[")[2]): each.get("cost") for each in estimated
+    }
+    for each in permutes:
+        if (cost := costs.get((*each["perm"], each["type"].partition("[")[2]))) is not None:
+            each["cost"] = cost
+    return sorted(permutes, key=lambda each: -each.get("cost", 0))
 
 
 def _permuted_sizes(engine: _core.Graph) -> list[str]:

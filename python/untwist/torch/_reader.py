@@ -260,12 +260,7 @@ class Reader:
             for operand, shape in zip(op.operands, seen, strict=False)
         ]
         count = len(operands)
-        described = (
-            self.schema(op.node).name,
-            op.equivalent,
-            op.row,
-            self.catalogue.keeps_depth(op),
-        )
+        described = (self.schema(op.node).name, op.equivalent, op.row)
         dtype = self._dtype(last)
         values = self.engine.add_op(
             op.node.name, described, operands, op.attributes, dtype, seen[count:]

@@ -27,7 +27,7 @@ from untwist.torch._nodes import (
 )
 from untwist.torch._ops import Call, Op
 from untwist.torch._reader import DTYPES, Reader
-from untwist.torch._sizes import Shape, product
+from untwist.torch._sizes import Shape
 from untwist.torch._strides import lie_alike, with_strides
 
 _TORCH_DTYPES = {name: dtype for dtype, name in DTYPES.items()}
@@ -302,8 +302,6 @@ class Writer:
     def _permute(self, holder: Node, move: _core.Node) -> Node:
         order, start = move.attributes["perm"], self._engine.shape(move.inputs[0])
         assert isinstance(order, list)
-        if self._dialect.is_edge and self.shape(holder) != start:
-            start, order = _with_merged_axes(start, order)
         source = holder if self.shape(holder) == start else self._shaped(holder, start)
         old = self._old.get(move.name)
         target, arguments = self._permute_op(source.meta["val"].dtype, order, old)
@@ -368,26 +366,6 @@ class Writer:
             if is_spent and not node.users and not node._erased:
                 pending.extend(node.all_input_nodes)
                 self._graph.erase_node(node)
-
-
-def _with_merged_axes(shape: Shape, order: list[int]) -> tuple[Shape, list[int]]:
-    """The same permute, with the axes that stay neighbours made one.
-
-    Vela estimates up to ten times the cycles for four axes as for three. It is worse still for two
-    with a long last one, so those are left.
-    """
-    moving = [axis for axis in order if shape[axis] != 1]
-    runs: list[list[int]] = []
-    for axis in moving:
-        if runs and runs[-1][-1] < axis and product(shape[runs[-1][-1] + 1 : axis]) == 1:
-            runs[-1].append(axis)
-        else:
-            runs.append([axis])
-    if not 3 <= len(runs) < len(moving):
-        return shape, order
-    in_place = sorted(runs)
-    merged = tuple(product(shape[axis] for axis in run) for run in in_place)
-    return merged, [in_place.index(run) for run in runs]
 
 
 def _provenance(node: Node) -> dict[str, Any]:

@@ -34,7 +34,7 @@ Ints shuffled(const Ints& elements, const Shuffle& shuffle) {
 }
 
 /// A transpose of 72 elements, cut into up to five axes.
-Spelling random_transpose(std::mt19937& random) {
+OnePermute random_transpose(std::mt19937& random) {
   Ints sizes(1 + random() % 5, 1);
   for (const int prime : {2, 2, 2, 3, 3}) sizes[random() % sizes.size()] *= prime;
   Perm perm(sizes.size());
@@ -59,8 +59,8 @@ TEST_CASE("a movement is spelt within the rank limit where it can be") {
   const Shape from{2, 3, 5, 7, 11};
   const Perm perm{0, 1, 4, 2, 3};
   const Shuffle shuffle = Shuffle::of(from, perm);
-  CHECK(spell(shuffle, from, permuted(from, perm), 5).perm == perm);
-  CHECK(spell(shuffle, from, permuted(from, perm), 4).input == Shape{6, 35, 11});
+  CHECK(as_one_permute(shuffle, from, permuted(from, perm), 5).perm == perm);
+  CHECK(as_one_permute(shuffle, from, permuted(from, perm), 4).input == Shape{6, 35, 11});
 }
 
 TEST_CASE("inverses, compositions and spellings move the elements as their parts do") {
@@ -69,14 +69,14 @@ TEST_CASE("inverses, compositions and spellings move the elements as their parts
   std::iota(elements.begin(), elements.end(), 0);
   int composed = 0;
   for (int round = 0; round < 500; ++round) {
-    const Spelling a = random_transpose(random);
-    const Spelling b = random_transpose(random);
+    const OnePermute a = random_transpose(random);
+    const OnePermute b = random_transpose(random);
     const Shuffle first = Shuffle::of(a.input, a.perm);
     const Ints once = transposed(elements, a.input, a.perm);
     REQUIRE(shuffled(elements, first) == once);
     REQUIRE(shuffled(once, first.inverse()) == elements);
     if (!first.empty()) {
-      const Spelling spelt = spell(first, a.input, b.input, 2 + random() % 4);
+      const OnePermute spelt = as_one_permute(first, a.input, b.input, 2 + random() % 4);
       REQUIRE(transposed(elements, spelt.input, spelt.perm) == once);
     }
     if (const auto both = first.then(Shuffle::of(b.input, b.perm))) {

@@ -6,6 +6,8 @@ const { report } = data;
 const LONGEST_LIST = 2000;
 
 const count = (number) => number.toLocaleString("en-US");
+const amount = (cost) => (cost < 1000 ? String(Number(cost.toPrecision(4))) : count(Math.round(cost)));
+const withUnit = (cost) => `${amount(cost)} ${data.report.unit}`.trim();
 const counted = (number, one, many = one + "s") => `${count(number)} ${number === 1 ? one : many}`;
 
 // Shows the pairs that have a value.
@@ -25,6 +27,9 @@ function fillHeader() {
     $("#figures").append(element("div", {}, element("dt", {}, name), element("dd", { className }, value)));
   figure("Transposes", `${count(report.before.transposes)} → ${count(report.after.transposes)}`);
   figure("Bytes moved", data.sizes.join(" → "));
+  if ("cost" in report.before) {
+    figure("Estimate", `${amount(report.before.cost)} → ${withUnit(report.after.cost)}`);
+  }
   if (report.optimal) {
     figure("In the e-graph", "optimal", "good");
   } else {
@@ -127,11 +132,13 @@ function showList(title, entries, item) {
 }
 
 function listRemaining() {
-  const left = data.after.filter((box) => box.reason).sort((a, b) => b.bytes - a.bytes);
+  const costOf = (box) => box.reason.cost ?? 0;
+  const left = data.after.filter((box) => box.reason).sort((a, b) => costOf(b) - costOf(a) || b.bytes - a.bytes);
   const title = left.length > 0 ? `${counted(left.length, "transpose")} left, and why` : "No transpose is left";
   showList(title, left, (box) => {
     const [what, ...why] = reasonLines(box);
-    return listItem("after", box, element("b", {}, box.size), what, ...why.map((line) => element("small", {}, line)));
+    const size = costOf(box) > 0 ? withUnit(costOf(box)) : box.size;
+    return listItem("after", box, element("b", {}, size), what, ...why.map((line) => element("small", {}, line)));
   });
 }
 
