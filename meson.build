@@ -37,17 +37,35 @@ if get_option('sanitize')
   add_project_link_arguments('-fsanitize=address,undefined', language: 'cpp')
 endif
 
-# Boost.Container, xxHash, protozero and FlatBuffers are used as headers only.
-foreach header, package : {
-  'boost/container/small_vector.hpp': 'libboost1.81-dev',
-  'xxhash.h': 'libxxhash-dev',
-  'protozero/pbf_reader.hpp': 'libprotozero-dev',
-  'flatbuffers/flatbuffers.h': 'libflatbuffers-dev',
+# Every library that is missing is named at once, with Debian's package for it.
+headers = []
+packages = []
+foreach package, header : {
+  'libboost1.81-dev': 'boost/unordered/unordered_flat_map.hpp',
+  'libcli11-dev': 'CLI/CLI.hpp',
+  'libedit-dev': 'histedit.h',
+  'libflatbuffers-dev': 'flatbuffers/flatbuffers.h',
+  'libfmt-dev': 'fmt/core.h',
+  'libjemalloc-dev': 'jemalloc/jemalloc.h',
+  'libprotozero-dev': 'protozero/pbf_reader.hpp',
+  'libtomlplusplus-dev': 'toml++/toml.h',
+  'libxxhash-dev': 'xxhash.h',
+  'nlohmann-json3-dev': 'nlohmann/json.hpp',
+  'zlib1g-dev': 'zlib.h',
 }
   if not cpp.has_header(header)
-    error(f'@header@ is missing: install @package@, or run scripts/install-packages')
+    headers += header
+    packages += package
   endif
 endforeach
+if packages != []
+  error(
+    'missing headers: @0@. On Debian, run: apt-get install @1@'.format(
+      ', '.join(headers),
+      ' '.join(packages),
+    ),
+  )
+endif
 
 base_dep = declare_dependency(
   include_directories: include_directories('.'),

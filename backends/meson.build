@@ -1,8 +1,3 @@
-# toml++ is used as headers only.
-if not cpp.has_header('toml++/toml.h')
-  error('toml++/toml.h is missing: install libtomlplusplus-dev, or run scripts/install-packages')
-endif
-
 # In the order in which `untwist backends` lists them.
 backend_files = custom_target(
   input: [

@@ -1,6 +1,6 @@
 python = import('python').find_installation('python3', pure: false)
 
-# nanobind comes from PyPI, as headers and one source file.
+# nanobind comes from PyPI, as headers.
 nanobind_root = get_option('nanobind')
 if nanobind_root == ''
   found = run_command(python, '-m', 'nanobind', '--include_dir', check: false)
@@ -9,33 +9,33 @@ if nanobind_root == ''
   endif
   nanobind_root = found.stdout().strip() / '..'
 endif
+# In nanobind's split mode, its runtime is the package nanobind-backend. Only that mode has Python's
+# stable ABI before 3.12, so that one wheel serves every version.
 nanobind_dep = declare_dependency(
   compile_args: [
     '-isystem' + nanobind_root / 'include',
-    '-isystem' + nanobind_root / 'ext/robin_map/include',
     '-fno-strict-aliasing',
     '-DNDEBUG',
+    '-DPy_LIMITED_API=0x030B0000',
+    '-DNB_BACKEND_MODULE=nanobind_backend',
+    '-DNB_BACKEND_PYPI=nanobind-backend',
   ],
   dependencies: python.dependency(include_type: 'system'),
 )
-nanobind_lib = static_library(
-  'nanobind',
-  nanobind_root / 'src/nb_combined.cpp',
-  dependencies: nanobind_dep,
-  gnu_symbol_visibility: 'hidden',
-  override_options: ['warning_level=0', 'werror=false'],
-)
 
-extension = python.extension_module(
-  '_core',
+# Meson's extension_module() can give this name only from version 1.3.
+extension = shared_module(
+  '_core.abi3',
+  'binding/engine.cpp',
   'binding/lowered_graph.cpp',
   'binding/module.cpp',
+  name_prefix: '',
   cpp_args: '-DUNTWIST_VERSION="@0@"'.format(meson.project_version()),
   dependencies: [showing_dep, nanobind_dep],
-  link_with: nanobind_lib,
+  gnu_symbol_visibility: 'hidden',
   install: true,
+  install_dir: python.get_install_dir() / 'untwist',
   install_tag: 'python-runtime',
-  subdir: 'untwist',
 )
 
 # The wheel's `untwist` command hands everything but `verify` to this copy of the program.

@@ -56,9 +56,11 @@ bool bind_node(const EGraph& graph, NodeId node, const Pattern& pattern, Match& 
 }  // namespace
 
 Analyses::Analyses(Language& language, EGraph& graph)
-    : language_(language), graph_(graph), evaluator_(std::make_unique<Evaluator>()) {
+    : language_(language),
+      graph_(graph),
+      cells_(language.analyses().size(), std::vector<Cell>(graph.class_id_count())),
+      evaluator_(std::make_unique<Evaluator>()) {
   graph.set_analysis(this);
-  refresh();
 }
 
 Analyses::~Analyses() = default;

@@ -45,14 +45,15 @@ struct DeclaredAnalysis {
 /// To keep further data of your own, derive from it, and call each method that you override.
 class Analyses : public egraph::Analysis {
  public:
-  /// Becomes the graph's analysis, and works out the values of what the graph holds. Both
-  /// arguments must outlive it.
+  /// Becomes the graph's analysis. Both arguments must outlive it. If the graph is not empty, call
+  /// refresh() next.
   Analyses(Language& language, EGraph& graph);
   Analyses(const Analyses&) = delete;
   Analyses& operator=(const Analyses&) = delete;
   ~Analyses() override;
 
-  /// Takes in what the language has been told since, and rebuilds the graph.
+  /// Works out the values of all that the graph holds, by what the language has been told so far,
+  /// and rebuilds the graph.
   void refresh();
   /// Nothing if no case has given the class one. Throws UsageError for an unknown name.
   std::optional<Value> value(std::string_view name, ClassId id) const;

@@ -20,6 +20,7 @@
 #include "engine/formats/model_file.hpp"
 #include "engine/support/error.hpp"
 #include "library/optimizer/optimize.hpp"
+#include "python/binding/engine.hpp"
 #include "python/binding/lowered_graph.hpp"
 #include "tools/view/pictures.hpp"
 
@@ -365,4 +366,5 @@ NB_MODULE(_core, module) {
   bind_options(module);
   bind_model(module);
   bind_graph(module);
+  bind_engine(module);
 }

@@ -1,7 +1,7 @@
 """Takes the transposes out of neural-network graphs.
 
-`untwist.torch`, `untwist.executorch` and `untwist.calibration` need more packages, and are imported
-by name.
+`untwist.engine`, `untwist.torch`, `untwist.executorch` and `untwist.calibration` are imported by
+name. All but the first need more packages.
 """
 
 from untwist._builder import GraphBuilder

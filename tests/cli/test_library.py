@@ -86,6 +86,17 @@ def test_meson_subproject(examples):
             check_output(build, name)
 
 
+def test_a_source_build_names_the_libraries_that_it_lacks(tmp_path):
+    blind = os.environ | {"CXX": "c++ -nostdinc"}
+    done = subprocess.run(
+        ["meson", "setup", tmp_path, ROOT], capture_output=True, text=True, env=blind
+    )
+    packages = re.search(r"ERROR: .*xxhash\.h.* apt-get install (.*)", done.stdout)[1].split()
+    assert len(packages) > 10
+    for file in ["scripts/install-packages", "docs/python.md"]:
+        assert set(packages) <= set((ROOT / file).read_text().split()), file
+
+
 def test_the_manual_quotes_the_examples():
     sources = [path.read_text() for path in (ROOT / "examples").iterdir() if path.is_file()]
     blocks = re.findall(r"^```(?:cpp|cmake|meson)\n(.*?)^```", PAGE, re.MULTILINE | re.DOTALL)

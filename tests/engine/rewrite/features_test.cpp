@@ -173,6 +173,7 @@ TEST_CASE("a rule file's analysis follows merges, and rules can read it") {
   w.graph.clear();
   w.add("(neg (+ 1 (+ x 2)))");
   Analyses analyses(w.language, w.graph);
+  analyses.refresh();
   CHECK_FALSE(analyses.value("known", root));
   CHECK(analyses.value("depth", root)->as_int() == 6);
   Runner(rules).run(w.graph);
