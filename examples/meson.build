@@ -2,6 +2,6 @@
 project('untwist-examples', 'cpp', default_options: ['cpp_std=c++20', 'buildtype=release'])
 
 untwist = dependency('untwist', fallback: 'untwist')
-foreach name : ['tensor_graph', 'arithmetic', 'analysis']
+foreach name : ['tensor_graph', 'own_ir', 'arithmetic', 'analysis']
   executable(name, name + '.cpp', dependencies: untwist)
 endforeach

@@ -26,6 +26,9 @@ tool_sources = files(
   'sandbox/session.cpp',
   'sandbox/term_reader.cpp',
   'sandbox/verbs.cpp',
+  'sandbox/why_chosen.cpp',
+  'sandbox/why_no_match.cpp',
+  'sandbox/why_not.cpp',
   'sandbox/workbench.cpp',
 )
 tool_deps = [optimizer_dep, egraph_json_dep, extract_dep, random_graph_dep, dependency('CLI11')]

@@ -3,6 +3,7 @@
 #include <cmath>
 
 #include "backends/cost/estimate.hpp"
+#include "backends/cost/viewed_site.hpp"
 #include "engine/egraph/hash_index.hpp"
 #include "engine/tensor/attributes.hpp"
 
@@ -76,22 +77,8 @@ CostModel::Verdict CostModel::assess_movement(NodeId node, const Node* transpose
 
 CostModel::Verdict CostModel::assess_op(const rules::Site& site) const {
   const Node& node = site.operation.node;
-  std::span<const TensorType> inputs = std::span(site.types).first(site.operand_count());
-  std::vector<TensorType> spread;
-  if (!inputs.empty() && site.operation.input_of(inputs.size() - 1) >= inputs.size()) {
-    for (std::size_t k = 0; k < inputs.size(); ++k) {
-      spread.resize(site.operation.input_of(k));
-      spread.push_back(inputs[k]);
-    }
-    inputs = spread;
-  }
-  const NodeView view{node.domain,
-                      node.op,
-                      site.row,
-                      node.layout.is_standard() ? nullptr : &node.layout,
-                      inputs,
-                      std::span(site.types).subspan(site.operand_count()),
-                      site.axes ? std::span(*site.axes) : std::span<const std::int64_t>()};
+  const ViewedSite viewed(site);
+  const NodeView view = viewed.view();
   Verdict found{{speller_.legality().to_op(view, site), prices_.of(view), 1}};
   for (const Body& body : tensors_.bodies(site.operation.instance)) {
     const auto [transposes, bytes] = count_transposes(body.graph);
@@ -212,6 +199,7 @@ std::optional<extract::Cost> CostModel::cost(NodeId node, Context context) {
   }
   price.time = time_of(node, price.time, !is_given || verdict.is_respelt);
   if (is_op && layout_price_) price.transposes += layout_price_(node);
+  if (std::isinf(price.transposes)) return {};
   // With no bytes to save, it leaves its unit only where that saves a transpose.
   if (context.is_fused) price.bytes = 0;
   const double faults = against.penalty == Penalty::error  ? kIllegal

@@ -15,7 +15,7 @@ namespace untwist {
 
 class CostModel {
  public:
-  /// The price of an op's node in the layout that it has, in permutes.
+  /// The price of an op's node in the layout that it has, in permutes. Infinity forbids it.
   using LayoutPrice = std::function<double(rules::NodeId)>;
 
   /// What an e-node's neighbours add to what it is by itself.

@@ -34,22 +34,8 @@ double repacked_bytes(const rules::Site& site) {
 }
 
 bool fits_schema(const rules::Site& site, std::int64_t opset) {
-  const rules::Operation& operation = site.operation;
-  if (operation.instance != 0) return true;  // No rule makes or retypes such a node.
-  std::vector<Slot> operands;
-  const auto place = [&](std::size_t input, DType dtype) {
-    operands.resize(std::max(operands.size(), input + 1));
-    operands[input] = dtype;
-  };
-  for (std::size_t k = 0; k < site.operand_count(); ++k) {
-    place(operation.input_of(k), site.types[k].dtype);
-  }
-  for (const rules::LiftedOperand& list : operation.lifted) place(list.input, list.dtype);
-  std::vector<Slot> results(operation.results.size());
-  for (std::size_t k = 0; k < results.size(); ++k) {
-    if (operation.results[k]) results[k] = site.types[site.operand_count() + k].dtype;
-  }
-  return schema_fault(operation.node, operands, results, opset).empty();
+  // No rule makes or retypes a node that is never merged.
+  return site.operation.instance != 0 || schema_fault(site, opset).empty();
 }
 
 }  // namespace

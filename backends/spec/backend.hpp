@@ -27,6 +27,13 @@ struct OpSet {
   bool contains(std::string_view domain, std::string_view op) const;
 };
 
+/// An axis is cut into blocks of `size`, and the place within a block becomes a new last axis.
+struct AxisBlock {
+  /// 'N', 'C', 'O' or 'I'.
+  char letter;
+  std::int64_t size;
+};
+
 /// One order in which some ops may run. An order is spelt for rank 4 and holds at every rank:
 /// "HW" stands for all spatial axes.
 struct LayoutRule {
@@ -41,10 +48,16 @@ struct LayoutRule {
   std::string weights;
   /// For a convolution with one input channel in each of several groups. Empty for `weights`.
   std::string depthwise_weights;
+  /// The blocks of each of those three: the "16c" of "NCHW16c".
+  std::vector<AxisBlock> activation_blocks, weight_blocks, depthwise_blocks;
   /// Whether weights that are computed at run time must be in that order too.
   bool runtime_weights = true;
   /// Of each such node, in permutes.
   double price = 0;
+
+  bool is_blocked() const {
+    return !activation_blocks.empty() || !weight_blocks.empty() || !depthwise_blocks.empty();
+  }
 };
 
 enum class Broadcast : std::uint8_t { any, none, equal_rank, one_operand, last_axis };
@@ -192,6 +205,8 @@ struct BackendSpec {
   std::string slicing_domain, split_op = "Split", concat_op = "Concat";
   Costs costs;
 
+  /// Those that it runs beside the standard ones.
+  std::vector<Source> rules;
   /// The backend's own rows of the op table.
   std::vector<Source> op_rows;
   /// How many of those, from the first, came with untwist.

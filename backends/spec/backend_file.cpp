@@ -3,6 +3,7 @@
 
 #include <algorithm>
 #include <cctype>
+#include <charconv>
 #include <filesystem>
 #include <functional>
 
@@ -46,18 +47,20 @@ class Reader {
     if (!trusted_) collect_op_names();
     backend_.name = default_name();
     backend_.description.clear();
-    file_.read_table(root, {
-                               {"format", skip},
-                               {"extends", skip},
-                               {"name", [&](Toml v) { backend_.name = name(v); }},
-                               {"description", [&](Toml v) { backend_.description = text(v); }},
-                               {"layouts", [&](Toml v) { read_layouts(v); }},
-                               {"limits", [&](Toml v) { read_limits(v); }},
-                               {"permute", [&](Toml v) { read_permute(v); }},
-                               {"ops", [&](Toml v) { read_ops(v); }},
-                               {"options", [&](Toml v) { read_options(v); }},
-                               {"costs", [&](Toml v) { read_costs(v); }},
-                           });
+    file_.read_table(root,
+                     {
+                         {"format", skip},
+                         {"extends", skip},
+                         {"name", [&](Toml v) { backend_.name = name(v); }},
+                         {"description", [&](Toml v) { backend_.description = text(v); }},
+                         {"layouts", [&](Toml v) { read_layouts(v); }},
+                         {"limits", [&](Toml v) { read_limits(v); }},
+                         {"permute", [&](Toml v) { read_permute(v); }},
+                         {"ops", [&](Toml v) { read_ops(v); }},
+                         {"rules", [&](Toml v) { backend_.rules.push_back(file_.excerpt(v)); }},
+                         {"options", [&](Toml v) { read_options(v); }},
+                         {"costs", [&](Toml v) { read_costs(v); }},
+                     });
   }
 
  private:
@@ -114,12 +117,30 @@ class Reader {
     });
   }
 
-  /// Any arrangement of the axes `a` and `b` and of the spatial axes, which stay together.
-  std::string order(Toml value, const std::string& a, const std::string& b) const {
+  /// Any arrangement of the axes `a` and `b` and of the spatial axes, which stay together. Blocks
+  /// of `a` and `b` may follow, as in "OIHW16i16o".
+  std::string order(Toml value, const std::string& a, const std::string& b,
+                    std::vector<AxisBlock>& blocks) const {
     const Names orders{a + b + "HW", a + "HW" + b, "HW" + b + a,
                        b + "HW" + a, "HW" + a + b, b + a + "HW"};
     std::string upper = text(value);
     for (char& letter : upper) letter = std::toupper(static_cast<unsigned char>(letter));
+    blocks.clear();
+    const std::size_t digits = std::min(upper.find_first_of("0123456789"), upper.size());
+    for (std::string_view rest = std::string_view(upper).substr(digits); !rest.empty();) {
+      AxisBlock block{};
+      rest.remove_prefix(std::from_chars(rest.begin(), rest.end(), block.size).ptr - rest.begin());
+      block.letter = rest.empty() ? ' ' : rest.front();
+      if (block.size < 2 || (a + b).find(block.letter) == std::string::npos ||
+          std::ranges::count(blocks, block.letter, &AxisBlock::letter) > 0) {
+        file_.fail(value,
+                   fmt::format("a block is a size from 2 on and then {} or {}, each once", a, b),
+                   "as in NCHW16c or OIHW16i16o");
+      }
+      blocks.push_back(block);
+      rest.remove_prefix(1);
+    }
+    upper.resize(digits);
     if (std::ranges::count(orders, upper) > 0) return upper;
     return orders[file_.choice(value, "order", orders)];
   }
@@ -161,9 +182,11 @@ class Reader {
               {"ops", [&](Toml v) { rule.ops = ops(v); }},
               {"ranks", [&](Toml v) { rule.ranks = file_.numbers(v, 3); }},
               {"axes", [&](Toml v) { rule.axes = file_.numbers(v, -kMaxAxis); }},
-              {"activations", [&](Toml v) { rule.activations = order(v, "N", "C"); }},
-              {"weights", [&](Toml v) { rule.weights = order(v, "O", "I"); }},
-              {"depthwise_weights", [&](Toml v) { rule.depthwise_weights = order(v, "O", "I"); }},
+              {"activations",
+               [&](Toml v) { rule.activations = order(v, "N", "C", rule.activation_blocks); }},
+              {"weights", [&](Toml v) { rule.weights = order(v, "O", "I", rule.weight_blocks); }},
+              {"depthwise_weights",
+               [&](Toml v) { rule.depthwise_weights = order(v, "O", "I", rule.depthwise_blocks); }},
               {"runtime_weights", [&](Toml v) { rule.runtime_weights = file_.flag(v); }},
               {"price", [&](Toml v) { rule.price = file_.amount(v, 0, kMaxPrice); }},
           });

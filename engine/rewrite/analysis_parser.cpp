@@ -31,7 +31,7 @@ void declare_analysis(const Reader& reader, const Token& name, const Token& type
                       const Token& join) {
   Language& language = reader.language();
   const std::string own(name.text);
-  if (!language.allows_any_leaf()) {
+  if (!language.allows_any_leaf() || language.notation() != nullptr) {
     reader.fail(name, "an analysis is for a language of your own", "declare its ops first");
   }
   for (const std::string& each : {own, "has-" + own}) {

@@ -96,14 +96,15 @@ bool Evaluator::passes(const Action& action, Match& match) {
     if (clause.variable != kNoVariable) {
       match.values[clause.variable] = value;
     } else if (!value.as_bool()) {
-      return drop_at(clause.value, stack_.size());
+      return drop_at(clause.value, stack_.size(), true);
     }
   }
   return true;
 }
 
-bool Evaluator::drop_at(const Expression& e, std::size_t base) {
+bool Evaluator::drop_at(const Expression& e, std::size_t base, bool is_false) {
   dropped_at_ = &e;
+  was_false_ = is_false;
   dropped_base_ = base;
   return false;
 }

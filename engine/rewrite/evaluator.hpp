@@ -31,6 +31,7 @@ class Evaluator {
   struct Drop {
     /// A condition that was false, or an expression that had no value. Null for a callback.
     const Expression* at = nullptr;
+    bool is_false = false;
     /// If it had no value: those of its arguments.
     Arguments arguments;
   };
@@ -40,7 +41,7 @@ class Evaluator {
   std::size_t evaluate(EGraph& graph, const Rule& rule, Match& match, Tracer* tracer);
   /// Of equality `k`, just before they are merged.
   Sides sides(std::size_t k);
-  Drop drop() const { return {dropped_at_, Arguments(stack_).subspan(dropped_base_)}; }
+  Drop drop() const { return {dropped_at_, was_false_, Arguments(stack_).subspan(dropped_base_)}; }
 
   /// The value of an action's right side, if its clauses hold. It is for a case of an analysis.
   std::optional<Value> result_of(EGraph& graph, const Action& action, Match& match);
@@ -52,7 +53,7 @@ class Evaluator {
   void begin(EGraph& graph, const Action& action, const Match& match, Tracer* tracer);
   bool passes(const Action& action, Match& match);
   /// Always false.
-  bool drop_at(const Expression& e, std::size_t base);
+  bool drop_at(const Expression& e, std::size_t base, bool is_false = false);
   // Each pushes its result, or returns false to drop the match.
   bool push(const Expression& e);
   bool push_all(std::span<const Expression> expressions);
@@ -79,6 +80,7 @@ class Evaluator {
   std::uint32_t index_ = 0;
   const Expression* dropped_at_ = nullptr;
   std::size_t dropped_base_ = 0;
+  bool was_false_ = false;
   egraph::Column<Value> stack_;
   egraph::Column<ClassId> children_;
 };

@@ -3,9 +3,11 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <limits>
 
 #include "backends/cost/limits.hpp"
 #include "library/optimizer/emit/graph_writer.hpp"
+#include "library/optimizer/lower/built_nodes.hpp"
 #include "rules/language/standard.hpp"
 
 namespace untwist {
@@ -37,9 +39,9 @@ rules::Dialect dialect_of(const Job& job, const std::vector<Opset>& opsets) {
   };
   const auto has_layouts = [&backend](const OpRow& row) {
     const auto covers = [&](const LayoutRule& rule) {
-      return rule.ops.contains(row.domain, row.name);
+      return !rule.is_blocked() && rule.ops.contains(row.domain, row.name);
     };
-    return std::ranges::count_if(backend.layouts, covers) > 1;
+    return std::ranges::any_of(backend.layouts, covers);
   };
   return {job.table,   opsets,
           features,    [&backend](const OpRow& row) { return backend.crossable(row); },
@@ -76,13 +78,15 @@ Job::Job(const BackendSpec& backend, const Options& options, SymbolTable& symbol
       options(options),
       symbols(symbols),
       table(op_table(backend)),
-      prices(backend, options.costs) {
+      prices(backend, options.costs),
+      blocked(backend, table, options) {
   for (const Source& source : options.ops) table.load(source);
   if (options.rules) {
     rule_files = *options.rules;
   } else {
     for (const EmbeddedFile& file : standard_rule_files()) rule_files.emplace_back(file);
   }
+  rule_files.insert(rule_files.end(), backend.rules.begin(), backend.rules.end());
   rule_files.insert(rule_files.end(), options.extra_rules.begin(), options.extra_rules.end());
   report.backend = backend.name;
   report.objective =
@@ -158,11 +162,30 @@ GraphOptimizer::GraphOptimizer(Job& job, const Graph& graph, const std::vector<O
 }
 
 const GraphOptimizer::Layouts* GraphOptimizer::layouts_of(NodeId origin) const {
+  const rules::SiteId site = tensors_.site_of(origin);
+  if (index(origin) >= imported_.sources.size() && site != rules::kNoSite &&
+      !layouts_.contains(origin)) {
+    Layouts& accepted = layouts_[origin];
+    for (const auto& [layout, price] :
+         layouts_of_built(tensors_.site(site), opsets_, job_.table, job_.backend)) {
+      accepted.layouts.push_back(layout);
+      accepted.prices.push_back(price);
+    }
+  }
   const auto found = layouts_.find(origin);
   return found == layouts_.end() ? nullptr : &found->second;
 }
 
+bool GraphOptimizer::is_in_accepted_layout(NodeId node) const {
+  const NodeId origin = tensors_.origin(node);
+  if (index(origin) < imported_.sources.size()) return true;
+  const std::vector<Layout>& accepted = layouts_of(origin)->layouts;
+  const Layout& layout = tensors_.site(tensors_.site_of(node)).operation.node.layout;
+  return accepted.empty() || std::ranges::count(accepted, layout) > 0;
+}
+
 double GraphOptimizer::layout_price(NodeId node) const {
+  if (!is_in_accepted_layout(node)) return std::numeric_limits<double>::infinity();
   const Layouts* accepted = layouts_of(tensors_.origin(node));
   if (accepted == nullptr) return 0;
   const Layout& layout = tensors_.site(tensors_.site_of(node)).operation.node.layout;

@@ -6,6 +6,7 @@
 #include <memory>
 
 #include "engine/rewrite/runner.hpp"
+#include "library/optimizer/lower/blocked.hpp"
 #include "library/optimizer/lower/lowering.hpp"
 #include "library/optimizer/report/report.hpp"
 #include "library/optimizer/select/selection.hpp"
@@ -38,6 +39,7 @@ struct Job {
   Prices prices;
   std::vector<Source> rule_files;
   rules::OfferedDomains domains;
+  BlockedCalls blocked;
   /// Whether e-graphs keep what egraph::explain() needs.
   bool record_history = false;
   /// If set, extract() checks the caller's own rules and rows on what they matched.
@@ -57,12 +59,15 @@ class GraphOptimizer {
   GraphOptimizer(Job& job, const Graph& graph, const std::vector<Opset>& opsets,
                  std::span<const TensorPtr> captured = {});
 
+  const Job& job() const { return job_; }
   const Graph& graph() const { return graph_; }
   rules::TensorEGraph& tensors() { return tensors_; }
   rules::Planner& planner() { return planner_; }
   const rules::Imported& imported() const { return imported_; }
   rewrite::Runner& runner() { return runner_; }
 
+  /// False for an op that a rule has built, while it is in a layout that the backend does not take.
+  bool is_in_accepted_layout(rules::NodeId node) const;
   /// The job's limits, threads and progress.
   rewrite::RunOptions run_options() const;
   /// Runs the rules to the end, and adds the e-graph's size and profile to the job's report.
@@ -103,8 +108,8 @@ class GraphOptimizer {
   rules::Planner planner_;
   rules::Imported imported_;
   rewrite::Runner runner_;
-  /// For each imported node that may have more than one layout.
-  std::map<rules::NodeId, Layouts> layouts_;
+  /// For each imported node that may have more than one layout, and each that a rule has built.
+  mutable std::map<rules::NodeId, Layouts> layouts_;
   /// The instances whose bodies have been optimised.
   std::set<std::uint32_t> finished_bodies_;
   /// Shared with the optimisers of the bodies, which have a `place_` in the outermost graph.

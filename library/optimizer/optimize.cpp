@@ -200,6 +200,13 @@ std::vector<Boundary> prepare(Job& job, Model& model) {
                     std::back_inserter(boundaries));
   for (const Boundary& boundary : boundaries) apply(job, model, boundary);
   std::erase_if(boundaries, [](const Boundary& boundary) { return boundary.perm.has_value(); });
+  if (job.blocked.applies_to(model)) {
+    job.blocked.set_functions_aside(model);
+    for_each_root(model, [&](Graph& graph, const std::vector<Opset>& opsets, std::int64_t runs) {
+      job.report.before += times(job.blocked.make_calls(graph, opsets), -runs);
+    });
+    infer_types(model, job.table);
+  }
   bool changed = false;
   bool has_transposes = false;
   for_each_root(model, [&](Graph& graph, const std::vector<Opset>& opsets, std::int64_t runs) {
@@ -277,6 +284,7 @@ Report optimize(Model& model, const BackendSpec& target, const Options& options,
   } else {
     name_calls(model, backend, options.plain_domain);
   }
+  job.blocked.finish(model);
   report.seconds = job.seconds();
   return std::move(report);
 }

@@ -22,7 +22,9 @@ bool is_foldable(const TensorEGraph& tensors, ClassId root) {
     const Facts& facts = tensors.facts(id);
     if (facts.constancy >= Constancy::computable || !seen.insert(id).second) continue;
     const TensorType type = tensors.type(id);
-    const OpRow* row = tensors.row_of(graph.op(facts.witness));
+    const SiteId site = tensors.site_of(facts.witness);
+    const bool is_typed = site != kNoSite && tensors.site(site).types.back().shape;
+    const OpRow* row = is_typed ? tensors.site(site).row : nullptr;
     const bool is_movement = graph.op(facts.witness) == tensors.ops().permute;
     if (facts.constancy == Constancy::live || !type.shape || !is_static(*type.shape) ||
         byte_size(type) > tensors.caps().folded_bytes ||

@@ -17,15 +17,26 @@ std::vector<std::vector<Opset>*> import_lists(Model& model) {
 
 }  // namespace
 
-void OfferedDomains::offer(Model& model, const OpTable& table) {
-  std::map<std::string_view, std::int64_t> newest;
+std::vector<Opset> newest_opsets(const OpTable& table) {
+  std::vector<Opset> opsets;
   for (const OpRow& row : table.rows()) {
-    if (!row.domain.empty()) newest[row.domain] = std::max(newest[row.domain], row.since);
+    graphs::import_domain(opsets, row.domain, row.since);
+    Opset& opset = *std::ranges::find(opsets, row.domain, &Opset::domain);
+    opset.version = std::max(opset.version, row.since);
   }
+  for (const OpRow& row : table.rows()) {
+    Opset& opset = *std::ranges::find(opsets, row.domain, &Opset::domain);
+    opset.version = std::min(opset.version, row.newest);
+  }
+  return opsets;
+}
+
+void OfferedDomains::offer(Model& model, const OpTable& table) {
+  const std::vector<Opset> newest = newest_opsets(table);
   for (std::vector<Opset>* opsets : import_lists(model)) {
     std::vector<std::string>& added = offered_.emplace_back();
     for (const auto& [domain, version] : newest) {
-      if (opset_version(*opsets, domain) != 0) continue;
+      if (domain.empty() || opset_version(*opsets, domain) != 0) continue;
       const std::int64_t of_model = opset_version(model.opsets, domain);
       opsets->push_back({added.emplace_back(domain), of_model != 0 ? of_model : version});
     }

@@ -9,9 +9,12 @@
 
 namespace untwist::rules {
 
+/// Each domain of the table, at the version of its newest row, or the last that all its rows know.
+std::vector<Opset> newest_opsets(const OpTable& table);
+
 class OfferedDomains {
  public:
-  /// Each gets the version of its newest row. A function's domain follows the model's version.
+  /// Each gets its newest version. A function's domain follows the model's version.
   void offer(Model& model, const OpTable& table);
   void withdraw_unused(Model& model) const;
 

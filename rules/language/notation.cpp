@@ -14,7 +14,8 @@ using OperandForm = WrittenOperand::Form;
 
 WrittenOperand read_operand(const rewrite::Reader& reader, const rewrite::Syntax& syntax) {
   if (!is_written_out(syntax)) return {syntax.repeated ? OperandForm::run : OperandForm::term};
-  if (syntax.repeated || syntax.brackets) reader.fail(syntax.token, "this stands alone");
+  if (syntax.repeated || syntax.brackets || syntax.binder)
+    reader.fail(syntax.token, "this stands alone");
   if (is_gap(syntax)) return {OperandForm::gap};
   std::string_view rest = syntax.token.text;
   const bool is_list = rest.starts_with('[');

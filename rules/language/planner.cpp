@@ -193,11 +193,14 @@ std::optional<AttrId> Planner::next_layout(NodeId node) {
   const Site& site = tensors_.site(tensors_.site_of(node));
   const auto found = std::ranges::find(layouts, site.operation.node.layout);
   const auto movable = [](const TensorType& type) { return type.shape && is_movable(*type.shape); };
-  if (layouts.size() < 2 || found == layouts.end() || !std::ranges::all_of(site.types, movable) ||
+  // A node that a rule has built may be in none of them, and then goes to the first.
+  const bool is_stray = found == layouts.end() && node == tensors_.origin(node) && !layouts.empty();
+  if ((!is_stray && (layouts.size() < 2 || found == layouts.end())) ||
+      !std::ranges::all_of(site.types, movable) ||
       site.row != tensors_.site(tensors_.site_of(tensors_.origin(node))).row) {
     return {};
   }
-  const Layout& next = layouts[(found - layouts.begin() + 1) % layouts.size()];
+  const Layout& next = layouts[is_stray ? 0 : (found - layouts.begin() + 1) % layouts.size()];
   return admit(node, intern(site, relayout(site, next)));
 }
 

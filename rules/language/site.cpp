@@ -175,6 +175,14 @@ std::string schema_fault(const Operation& operation, std::span<const DType> oper
   return untwist::schema_fault(operation.node, inputs, outputs, opset);
 }
 
+std::string schema_fault(const Site& site, std::int64_t opset) {
+  std::vector<DType> dtypes;
+  dtypes.reserve(site.types.size());
+  for (const TensorType& type : site.types) dtypes.push_back(type.dtype);
+  return schema_fault(site.operation, std::span(dtypes).first(site.operand_count()),
+                      std::span(dtypes).subspan(site.operand_count()), opset);
+}
+
 std::optional<LiftedOperand> sizes_read(const Site& site) {
   const Node& node = site.operation.node;
   if (site.row == nullptr || site.operand_count() != 1 || !site.types[0].shape) return {};

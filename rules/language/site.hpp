@@ -85,6 +85,7 @@ Operation lift(const Graph& graph, const Node& node, const OpRow* row,
 /// may be empty.
 std::string schema_fault(const Operation& operation, std::span<const DType> operands,
                          std::span<const DType> results, std::int64_t opset);
+std::string schema_fault(const Site& site, std::int64_t opset);
 
 /// What a Shape or a Size gives, if its operand's rank is known.
 std::optional<LiftedOperand> sizes_read(const Site& site);

@@ -48,7 +48,7 @@ def test_headers_keep_to_their_folder(stage):
             assert re.fullmatch(r'"untwist/internal/.*"|<\w+>|<emmintrin\.h>', name), header
 
 
-@pytest.mark.parametrize("name", ["tensor_graph", "arithmetic", "analysis"])
+@pytest.mark.parametrize("name", ["tensor_graph", "own_ir", "arithmetic", "analysis"])
 def test_pkg_config(stage, examples, name):
     (description,) = stage.rglob("untwist.pc")
     staged = {"PKG_CONFIG_PATH": str(description.parent), "PKG_CONFIG_SYSROOT_DIR": str(stage)}

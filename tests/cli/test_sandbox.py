@@ -264,3 +264,126 @@ def test_a_garbled_command_is_answered_or_refused(tmp_path):
         assert done.returncode in (0, 3), (text, done.stderr)
         codes.add(done.returncode)
     assert codes == {0, 3}
+
+
+MODEL = (
+    "graph x: f32[2,3]; n: i32[3]; r = Relu(x); s = Softmax(r, axis=0); m = Max(r, 1.0); "
+    "a = Abs(n); output s, m, a"
+)
+
+
+@pytest.mark.parametrize(
+    "rule, answer",
+    [
+        ("(Tanh ?x) => ?x", "there is no such 'Tanh' of 1 operand"),
+        ("(Max (Neg ?x) ?y) => ?x", "at m: the pattern matches as far as its 'Neg' of 1 operand"),
+        (
+            "(Softmax ?x) => ?x",
+            "(Softmax[axis=0] r) does not match: (Softmax ...) has no attributes",
+        ),
+        ("(Softmax[axis=1] ?x) => ?x", "does not match: it does not have axis=1"),
+        ("(Max ?x 0) => ?x", "does not match: its operand 1 is not that constant"),
+        ("(Relu ?x) and (Abs ?x) => ?x", "never with a repeated variable the same"),
+        (
+            "(Relu ?x) if (and true (> (rank ?x) 2)) => ?x",
+            "(> (rank ?x) 2) is false, where (rank ?x) = 2",
+        ),
+        ("(Relu ?x) let ?n = (at (shape ?x) 5) => ?x", "has no value, where (shape ?x) = [2,3]"),
+        ("(Relu ?x) => (MatMul ?x ?x)", "(MatMul ?x ?x) is refused: MatMul"),
+        ("(Relu ?x) => (permute ?x [0 2 1])", "is ill-typed, where ?x = x: f32[2,3]"),
+        ("(Relu ?x) => (Swish ?x)", "is refused: opset 18 does not have Swish"),
+        ("(Abs ?x) => (Mul ?x 0.5)", "is refused: operand 1 does not fit in i32"),
+        ("(Relu ?x) => (permute ?x [1 0])", "in a step, but it makes f32[2,3] equal to f32[3,2]"),
+        (
+            "(Abs ?x) => (Sqrt (Mul ?x ?x))",
+            "Sqrt is not valid at opset 18: operand 0 cannot be i32",
+        ),
+        ("(Relu ?x) => (Max ?x 0)", "not chosen: it saves no transposes or bytes moved, and no op"),
+        (
+            "(Relu ?x) => (permute (Relu (permute ?x [1 0])) [1 0])",
+            "transposes would be 2, against 0",
+        ),
+        (
+            "(Max (Relu ?x) 1) => (Max ?x 1)",
+            "at m: it would apply in a step, but its result is not",
+        ),
+        ("(Abs ?x) => ?x", "at a: it would apply in a step, and its result is chosen"),
+    ],
+)
+def test_why_not_names_the_cause_and_changes_nothing(sandbox, rule, answer):
+    *_, why, size = sandbox(MODEL, f"rule r: {rule}", "why-not r", "union x x", words=())
+    assert answer in why
+    assert size == "7 nodes in 7 classes"
+
+
+def test_why_not_names_a_limit_and_a_cost(sandbox, tmp_path):
+    (tmp_path / "b.toml").write_text('format = 1\n[limits.flat]\nops = "Max"\nmax_rank = 1')
+    start = ("graph x: f32[2,3]; y = Relu(x)", "rule r: (Relu ?x) => (Max ?x 0)", "saturate")
+    assert "Max breaks limit 'flat'" in sandbox(*start, "why-not r", words=("-b", "b.toml"))[-1]
+    answers = sandbox(*start, "cost Max 7", "why-not r y", "cost Relu 9", "why-not r", "extract")
+    assert (
+        answers[4]
+        == "at y: it has applied, but its result is not chosen: cost would be 7, against 1"
+    )
+    assert answers[6] == "at y: it has applied, and its result is chosen"
+    assert "= Max(x, " in answers[7]
+    assert answers[7].endswith("cost 9 -> 7")
+    assert sandbox(*start, "why-not r x")[-1] == "at x: there is no such 'Relu' of 1 operand"
+
+
+def test_union_explain_and_costs_in_a_language_of_ones_own(sandbox):
+    answers = sandbox(
+        "add (+ (* x 2) (* x 3))",
+        "saturate",
+        "union (* x 5) y",
+        "explain (+ (* x 2) (* x 3)) y",
+        "cost y 9",
+        "extract",
+        "why-not commute (+ 2 3)",
+        "explain x y",
+        "cost",
+        "undo",
+        "extract",
+        words=("--rules", "algebra.rules"),
+    )
+    assert re.findall(r"(?m)^\S+", answers[3]) == ["factor", "fold", "union"]
+    assert answers[5] == "(* x 5)\ncost 3"
+    assert answers[6].startswith(
+        "at 5: it has applied, but its result is not chosen: the best term"
+    )
+    assert answers[7] == "not known to be equal"
+    assert answers[8].split() == ["y", "9", "any", "other", "1"]
+    assert answers[10] == "y\n1 node"
+
+
+def test_explain_follows_classes_that_were_named_by_number(sandbox):
+    words = ("--rules", "algebra.rules")
+    start = ("add (+ a b)", "saturate", "add (* c d)")
+    number = sandbox(*start, words=words)[-1]
+    why = sandbox(*start, f"union {number} e", f"explain (+ {number} a) (+ e a)", words=words)[-1]
+    assert why.split() == ["union", "(*", "c", "d)", "=", "e"]
+
+
+def test_explain_and_union_on_tensors(sandbox):
+    why = sandbox("saturate", "explain y (Softmax[axis=2] x)")[-1]
+    assert re.search(r"(?m)^axes-(down|up)", why)
+    assert "it makes f32[2,3,4] equal to f32[2,4,3]" in sandbox("union x t", code=3)
+    assert (
+        sandbox("union (Max x 0) (Relu x)", "equal (Abs (Relu x)) (Abs (Max x 0.0))")[1] == "equal"
+    )
+
+
+def test_an_analysis_is_declared_at_the_prompt(sandbox):
+    answers = sandbox(
+        "op + 2",
+        "add (+ 1 2)",
+        "analysis known int same",
+        "case known: ?n:number => (value ?n)",
+        "case known: (+ ?a ?b) => (+ (known ?a) (known ?b))",
+        "class (+ 1 2)",
+        "fold known",
+        "extract",
+        words=(),
+    )
+    assert answers[5].startswith("%2: known = 3")
+    assert answers[7] == "3\n1 node"

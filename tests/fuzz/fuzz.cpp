@@ -14,6 +14,7 @@
 #include "engine/formats/onnx/wire.hpp"
 #include "engine/formats/text/text.hpp"
 #include "engine/formats/tflite/tflite.hpp"
+#include "engine/rewrite/analyses.hpp"
 #include "engine/rewrite/runner.hpp"
 #include "engine/rewrite/term.hpp"
 #include "engine/support/error.hpp"
@@ -105,6 +106,8 @@ void fuzz_rules(std::string_view input) {
   rewrite::Language language;
   rewrite::Runner runner(rewrite::parse_rules(language, source));
   egraph::EGraph graph;
+  std::optional<rewrite::Analyses> analyses;
+  if (!language.analyses().empty()) analyses.emplace(language, graph);
   const auto root = rewrite::add_term(graph, language, {"term", "(* (+ x 0) (+ (* 2 y) (+ 1 3)))"});
   runner.run(graph, {.limits = {.nodes = 300, .iterations = 6}});
   rewrite::print_term(graph, language, graph.find(root));

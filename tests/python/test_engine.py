@@ -41,14 +41,19 @@ class Constant(Analysis):
                     graph.subsume(node)
 
 
-@pytest.mark.parametrize("page, name", [("python-engine", "simplify")])
+@pytest.mark.parametrize("page, name", [("python-engine", "simplify"), ("python", "own_ir")])
 def test_an_example_prints_what_its_page_says(page, name, tmp_path):
     text = (ROOT / "docs" / f"{page}.md").read_text()
     source = ROOT / "examples" / f"{name}.py"
     done = subprocess.run([sys.executable, source], capture_output=True, text=True, cwd=tmp_path)
     assert done.stdout == re.search(rf"(?ms)^\$ python {name}.py\n(.*?)^```", text)[1], done.stderr
-    for block in re.findall(r"(?ms)^```python\n(.*?)^```", text):
-        assert block in source.read_text()
+
+
+def test_the_page_quotes_its_example():
+    text = (ROOT / "docs" / "python-engine.md").read_text()
+    blocks = re.findall(r"(?ms)^```python\n(.*?)^```", text)
+    assert len(blocks) == 3
+    assert all(block in (ROOT / "examples" / "simplify.py").read_text() for block in blocks)
 
 
 @pytest.mark.parametrize("back_off", [None, BackOff(matches=5, iterations=1)])

@@ -7,10 +7,10 @@
 
 #include <algorithm>
 
-#include "engine/tensor/graphs.hpp"
 #include "library/optimizer/check/shrink.hpp"
 #include "library/optimizer/check/trial.hpp"
 #include "library/optimizer/graph_optimizer.hpp"
+#include "rules/language/domains.hpp"
 #include "rules/language/standard.hpp"
 #include "tools/check/coverage.hpp"
 #include "tools/check/instances.hpp"
@@ -43,7 +43,11 @@ std::string listed(const std::vector<std::string>& items) {
 
 class Checker {
  public:
-  explicit Checker(Request request) : request_(std::move(request)), files_(request_.files) {
+  explicit Checker(Request request) : request_(std::move(request)) {
+    for (const BackendSpec& backend : request_.backends) {
+      request_.files.insert(request_.files.begin(), backend.rules.begin(), backend.rules.end());
+    }
+    files_ = request_.files;
     for (const EmbeddedFile& file : standard_rule_files()) files_.emplace_back(file);
     if (request_.backends.empty()) {
       for (const char* name : {"onnx-fewest", "nhwc", "cadence"}) {
@@ -80,14 +84,10 @@ class Checker {
 
   /// Parses the rules for an empty graph that imports every domain at its newest.
   void read_rules() {
-    options_.rules.emplace();
     options_.ops = request_.ops;
     job_.emplace(request_.backends.front(), options_, empty_.symbols);
-    for (const OpRow& row : job_->table.rows()) {
-      graphs::import_domain(empty_.opsets, row.domain, row.since);
-      Opset& opset = *std::ranges::find(empty_.opsets, row.domain, &Opset::domain);
-      opset.version = std::max(opset.version, row.since);
-    }
+    job_->rule_files.clear();
+    empty_.opsets = rules::newest_opsets(job_->table);
     reference_.emplace(*job_, empty_.graph, empty_.opsets);
     rewrite::Language& language = reference_->tensors().language();
     for (std::size_t k = 0; k < files_.size(); ++k) {

@@ -12,7 +12,7 @@
 namespace untwist::check {
 
 struct Request {
-  /// The rules to check; with none, the standard ones.
+  /// The rules to check, after the backends' own; with none of either, the standard ones.
   std::vector<Source> files;
   std::vector<Source> ops;
   /// With none: one that has no layouts, one that demands a layout, and one that accepts two.

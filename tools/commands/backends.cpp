@@ -31,11 +31,18 @@ std::string spell(const OpSet& ops) {
 }
 
 std::string summary(const LayoutRule& rule) {
-  Phrases parts{rule.activations};
+  const auto with = [](std::string order, const std::vector<AxisBlock>& blocks) {
+    for (const auto& [letter, size] : blocks)
+      order += fmt::format("{}{:c}", size, letter - 'A' + 'a');
+    return order;
+  };
+  Phrases parts{with(rule.activations, rule.activation_blocks)};
   if (!rule.weights.empty()) {
-    parts.push_back((rule.runtime_weights ? "weights " : "stored weights ") + rule.weights);
+    parts.push_back((rule.runtime_weights ? "weights " : "stored weights ") +
+                    with(rule.weights, rule.weight_blocks));
   }
-  if (!rule.depthwise_weights.empty()) parts.push_back("depthwise " + rule.depthwise_weights);
+  if (!rule.depthwise_weights.empty())
+    parts.push_back("depthwise " + with(rule.depthwise_weights, rule.depthwise_blocks));
   if (!rule.ranks.empty()) parts.push_back("at rank " + join(rule.ranks));
   if (!rule.axes.empty()) parts.push_back("along axes " + join(rule.axes));
   if (rule.price != 0) parts.push_back(fmt::format("price {}", rule.price));

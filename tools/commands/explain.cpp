@@ -4,6 +4,7 @@
 #include <algorithm>
 
 #include "engine/formats/model_file.hpp"
+#include "engine/rewrite/analyses.hpp"
 #include "engine/rewrite/term.hpp"
 #include "engine/tensor/graphs.hpp"
 #include "library/optimizer/report/census.hpp"
@@ -64,9 +65,11 @@ int explain_terms(const Arguments& arguments, const Options& options) {
   }
   egraph::EGraph graph;
   graph.record_history();
+  rewrite::Analyses analyses(language, graph);
   egraph::History& history = *graph.history();
   const TermId from = add_exact_term(graph, language, {"--from", arguments.text("--from")});
   const TermId to = add_exact_term(graph, language, {"--to", arguments.text("--to")});
+  graph.rebuild();
   rewrite::Limits limits{
       .nodes = arguments.has("--node-limit") ? options.limits.nodes : kDefaultTermNodes,
       .seconds = options.limits.seconds,

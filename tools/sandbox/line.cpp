@@ -62,7 +62,7 @@ void Line::expect_end() const {
 
 bool is_unfinished(std::string_view text) {
   Line line("", 1, text);
-  const bool is_rule = line.peek() == "rule";
+  const bool is_rule = line.peek() == "rule" || line.peek() == "case";
   bool has_arrow = false;
   int parentheses = 0;
   int braces = 0;
@@ -76,7 +76,8 @@ bool is_unfinished(std::string_view text) {
   if (braces > 0) return true;
   // An empty line gives up, so that the mistake is shown.
   if (text.ends_with('\n')) return false;
-  return parentheses > 0 || (is_rule && (!has_arrow || last.ends_with("=>") || last == "=="));
+  return parentheses > 0 ||
+         (is_rule && (!has_arrow || last.ends_with("=>") || last == "==" || last == "and"));
 }
 
 std::string spelling(std::string_view name) {

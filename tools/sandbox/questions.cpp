@@ -3,12 +3,13 @@
 
 #include <algorithm>
 
-#include "engine/extract/cheapest.hpp"
 #include "engine/formats/model_file.hpp"
 #include "engine/formats/text/text.hpp"
 #include "engine/rewrite/syntax.hpp"
 #include "tools/check/checker.hpp"
 #include "tools/sandbox/verbs.hpp"
+#include "tools/sandbox/why_not.hpp"
+#include "tools/view/explainer.hpp"
 
 namespace untwist::sandbox {
 namespace {
@@ -16,6 +17,7 @@ namespace {
 /// The lines of a list, and the nodes of a graph, that are shown.
 constexpr std::size_t kLongestList = 40;
 constexpr std::size_t kMostMatches = 100'000;
+constexpr std::size_t kLongestTerm = 2000;
 
 /// A permute and its literal twin read the same, and are one line.
 class Listing {
@@ -66,15 +68,7 @@ std::string binding(Workbench& bench, const rewrite::Match& match, std::size_t k
 
 }  // namespace
 
-std::string Interpreter::type_of(egraph::ClassId id) {
-  const rules::TensorEGraph* tensors = session_.bench().tensors();
-  if (tensors == nullptr) return "";
-  if (tensors->facts(id).tuple != rules::kNoSite) return ": several results";
-  const bool constant = tensors->facts(id).constancy != rules::Constancy::live;
-  return ": " + to_string(tensors->type(id), tensors->symbols()) + (constant ? ", constant" : "");
-}
-
-std::vector<egraph::ClassId> Interpreter::mention(const Line& line, std::size_t count) {
+void Interpreter::expect_terms(const Line& line, std::size_t count) {
   Line ahead = line;
   for (std::size_t k = 0; k < count; ++k) {
     if (ahead.at_end()) ahead.fail(ahead.peek(), "expected a term");
@@ -84,6 +78,10 @@ std::vector<egraph::ClassId> Interpreter::mention(const Line& line, std::size_t 
     }
   }
   ahead.expect_end();
+}
+
+std::vector<egraph::ClassId> Interpreter::mention(const Line& line, std::size_t count) {
+  expect_terms(line, count);
   return session_.apply({Action::Kind::mention, line}).terms;
 }
 
@@ -128,7 +126,7 @@ void Interpreter::check(Line& line) {
   for (const Action& action : state.actions) {
     if (action.kind == Action::Kind::declare) request.files.push_back(action.line.source());
   }
-  if (request.files.empty()) {
+  if (request.files.empty() && state.backend->rules.empty()) {
     line.fail(word_, "you have added no rule", "`untwist rules check` tests the standard ones");
   }
   const std::vector<check::Verdict> verdicts = check::check_rules(std::move(request));
@@ -157,6 +155,7 @@ void Interpreter::matches(Line& line) {
     cut_off = cut_off || found.size() == kMostMatches;
     std::vector<rewrite::VariableId> variables;
     list_variables(query.pattern, variables);
+    for (const rewrite::Pattern& other : query.others) list_variables(other, variables);
     for (const rewrite::Match& match : found) {
       std::string text = "at " + label(match.root);
       for (const rewrite::VariableId k : variables) {
@@ -184,7 +183,7 @@ void Interpreter::show_class(Line& line) {
   std::ranges::sort(nodes);
   Listing members;
   for (const egraph::NodeId node : nodes) members.add(bench.printer().node(node, label));
-  fmt::print("{}{}\n{}", names, type_of(id), members.text());
+  fmt::print("{}{}\n{}", names, bench.type_of(id), members.text());
 
   nodes.clear();
   graph.for_each_use(id, [&](egraph::Use use) { nodes.push_back(use.node); });
@@ -213,20 +212,61 @@ void Interpreter::equal(Line& line) {
   }
 }
 
+void Interpreter::explain(Line& line) {
+  expect_terms(line, 2);
+  session_.replay(line, [&](Workbench& bench, const Effect& terms) {
+    const auto why = egraph::explain(bench.graph(), terms.exact_terms[0], terms.exact_terms[1]);
+    if (!why) return fmt::print("not known to be equal\n");
+    const std::vector<egraph::Rewrite> steps = cli::chain(*why);
+    if (steps.empty()) return fmt::print("they are one term\n");
+    std::optional<cli::Explainer> explainer;
+    if (bench.optimizer() != nullptr) explainer.emplace(*bench.optimizer());
+    const auto text = [&](egraph::TermId term) {
+      return print_term(*bench.graph().history(), bench.language(), term, kLongestTerm);
+    };
+    for (const egraph::Rewrite& step : steps) {
+      fmt::print("{}{}\n{}", step.rule.empty() ? "union" : step.rule,
+                 step.backward ? ", backwards" : "",
+                 explainer ? explainer->equation(step.before, step.after, "  ")
+                           : fmt::format("    {}\n  = {}\n", text(step.before), text(step.after)));
+    }
+  });
+}
+
+void Interpreter::why_not(Line& line) {
+  const std::string name = take_rule(line);
+  if (!line.at_end()) expect_terms(line, 1);
+  const std::size_t count = session_.bench().runner().rules().size();
+  for (std::size_t k = 0; k < count; ++k) {
+    const rewrite::Runner& runner = session_.bench().runner();
+    if (runner.rules()[k].name != name) continue;
+    if (runner.rules()[k].reversed) {
+      fmt::print("from right to left\n");
+    } else if (!runner.is_enabled(k)) {
+      fmt::print("the rule is disabled\n");
+    }
+    session_.replay(line, [&](Workbench& bench, const Effect& at) {
+      fmt::print("{}",
+                 sandbox::why_not(bench, bench.runner().rules()[k],
+                                  at.terms.empty() ? std::nullopt : std::optional(at.terms[0])));
+    });
+  }
+}
+
 void Interpreter::extract_terms(Line& line) {
   const std::vector<egraph::ClassId> roots =
       line.at_end() ? session_.bench().roots()
                     : session_.apply({Action::Kind::mention, line}).terms;
   if (roots.empty()) line.fail(word_, "there is no term to extract", "'add' one");
   Workbench& bench = session_.bench();
-  const extract::Limits limits{.steps = session_.state().options->limits.steps};
-  const extract::Extraction best =
-      extract::cheapest(bench.graph(), roots, [](egraph::NodeId) { return 1.0; }, limits);
+  const extract::Extraction best = bench.cheapest(roots);
   for (const egraph::ClassId root : roots) {
     fmt::print("{}\n", bench.printer().term(root, [&](auto id) { return best.node(id); }));
   }
-  fmt::print("{}{}\n", counted(static_cast<std::uint64_t>(best.cost), "node"),
-             best.optimal ? "" : ", not proved the fewest");
+  fmt::print("{}{}\n",
+             session_.state().costs.empty() ? counted(static_cast<std::uint64_t>(best.cost), "node")
+                                            : fmt::format("cost {}", best.cost),
+             best.optimal ? "" : ", not proved the least");
 }
 
 void Interpreter::extract(Line& line) {
@@ -256,6 +296,10 @@ void Interpreter::extract(Line& line) {
   }
   std::string caveat = saturated ? "" : "; the e-graph is not saturated";
   for (const std::string& limit : report.stopped_by) caveat += "; reached the limit on " + limit;
+  if (report.objective == Objective::time) {
+    caveat.insert(0,
+                  fmt::format(", cost {:.6g} -> {:.6g}", report.cost->before, report.cost->after));
+  }
   fmt::print("{}: transposes {} -> {}, bytes moved {} -> {}{}\n", report.backend,
              report.before.transposes, report.after.transposes, format_bytes(report.before.bytes),
              format_bytes(report.after.bytes), caveat);

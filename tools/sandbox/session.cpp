@@ -20,6 +20,19 @@ std::string first_statement(const Source& source) {
   return std::string(line.peek());
 }
 
+/// The options, with each op that `cost` has named at that cost. Any other op has the backend's
+/// cost or, if the backend has none, 1. `backend` must outlive them.
+Options with_costs(const State& state, const BackendSpec& backend) {
+  Options options = *state.options;
+  if (state.costs.empty()) return options;
+  options.objective = Objective::time;
+  options.costs = [costs = state.costs, prices = Prices(backend)](const NodeView& view) {
+    const auto found = costs.find(qualified_name(view.domain, view.op));
+    return found != costs.end() ? found->second : prices.has_times() ? prices.of(view).time : 1;
+  };
+  return options;
+}
+
 }  // namespace
 
 std::vector<Source> State::files() const {
@@ -42,20 +55,24 @@ bool State::has_own_language() const {
 
 void State::restart() {
   std::erase_if(actions, [](const Action& action) {
-    return action.is_question() || action.kind == Action::Kind::run ||
-           action.kind == Action::Kind::add;
+    return action.is_question() || action.kind == Action::Kind::run || action.has_terms();
   });
 }
 
 /// The members that are set depend on the language.
 struct Session::World {
-  explicit World(const State& state) : backend(state.backend), options(state.options) {
+  explicit World(const State& state, bool records_history = false)
+      : loaded(state.backend),
+        backend(loaded),
+        options(std::make_shared<Options>(with_costs(state, *state.backend))) {
     if (state.has_own_language()) {
+      if (records_history) graph.record_history();
       start_own_language(state);
     } else {
       if (state.model) model = *state.model;
       backend = std::make_shared<BackendSpec>(fitted_to(model, *backend));
       job.emplace(*backend, *options, model.symbols);
+      job->record_history = records_history;
       prepare(*job, model);
       optimizer.emplace(*job, model.graph, model.opsets);
       bench.emplace(*optimizer, options->limits);
@@ -68,10 +85,13 @@ struct Session::World {
       for (rewrite::Rule& rule : parse_rules(language, file)) runner.add_rule(std::move(rule));
     }
     bench.emplace(graph, language, runner, options->limits);
+    bench->set_costs(state.costs);
     if (state.terms) bench->roots() = add_terms(graph, language, *state.terms);
+    graph.rebuild();
   }
 
-  std::shared_ptr<const BackendSpec> backend;
+  /// As it was loaded, and as it is fitted to the model.
+  std::shared_ptr<const BackendSpec> loaded, backend;
   std::shared_ptr<const Options> options;
 
   Model model;
@@ -102,15 +122,28 @@ Workbench& Session::bench() {
 
 Effect Session::apply(const Action& action) {
   try {
+    Action kept = portable(action);
     Effect effect = bench().apply(action);
     // A question is no step to undo, but the nodes that it added must come back in a replay.
     if (!action.is_question()) history_.emplace_back(state_.actions.size());
-    state_.actions.push_back(action);
+    state_.actions.push_back(std::move(kept));
     return effect;
   } catch (...) {
     world_.reset();
     throw;
   }
+}
+
+Action Session::portable(Action action) {
+  if (action.has_terms() && bench().tensors() == nullptr)
+    action.spelt_out = bench().spelt_out(action.line);
+  return action;
+}
+
+void Session::replay(const Line& line, const std::function<void(Workbench&, const Effect&)>& ask) {
+  const Action question = portable({Action::Kind::mention, line});
+  World copy(state_, true);
+  ask(*copy.bench, copy.bench->apply(question));
 }
 
 void Session::change(State next) {
@@ -174,8 +207,7 @@ Session::Extracted Session::extract(const BackendSpec* other) const {
     Workbench bench(optimizer, state_.options->limits);
     for (const Action& action : state_.actions) {
       // A term may name a class that only the present backend's e-graph has.
-      const bool has_terms = action.is_question() || action.kind == Action::Kind::add;
-      if (other == nullptr || !has_terms) bench.apply(action);
+      if (other == nullptr || !(action.is_question() || action.has_terms())) bench.apply(action);
     }
     result.saturated = bench.is_saturated();
     for (const rewrite::Rule& rule : optimizer.runner().rules()) {
@@ -183,8 +215,8 @@ Session::Extracted Session::extract(const BackendSpec* other) const {
     }
     return false;
   };
-  result.report =
-      optimize(result.model, other != nullptr ? *other : *state_.backend, *state_.options, watcher);
+  const BackendSpec& backend = other != nullptr ? *other : *state_.backend;
+  result.report = optimize(result.model, backend, with_costs(state_, backend), watcher);
   return result;
 }
 

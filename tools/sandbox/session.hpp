@@ -20,6 +20,8 @@ struct State {
   std::shared_ptr<const BackendSpec> backend;
   std::shared_ptr<const Options> options;
   std::vector<Action> actions;
+  /// What `cost` has set, by op.
+  std::map<std::string, double> costs;
 
   /// The user's rule files.
   std::vector<Source> files() const;
@@ -52,6 +54,10 @@ class Session {
   void load_all(State& state);
   Source read(const std::string& path);
 
+  /// Answers a question on a copy of the e-graph that has recorded its history. `terms` are the
+  /// rest of the line, as they are in the copy.
+  void replay(const Line& line, const std::function<void(Workbench&, const Effect& terms)>& ask);
+
   /// The best model that the e-graph holds. For another backend, the graph is lowered anew and
   /// gets the same rules and runs. `saturated` says whether the rules had come to an end.
   struct Extracted {
@@ -63,6 +69,8 @@ class Session {
 
  private:
   struct World;
+
+  Action portable(Action action);
 
   const cli::Arguments& arguments_;
   OnRead on_read_;

@@ -37,6 +37,7 @@ class TermReader {
     Operator head{names_.op(name, line_.peek() == ")")};
     const std::optional<rewrite::Type> sort = bench_.language().op(head.op).attribute;
     std::vector<ClassId> children;
+    std::vector<egraph::TermId> exact;
     std::vector<rewrite::Syntax> operands;
     std::string_view attribute;
     while (line_.peek() != ")") {
@@ -48,6 +49,9 @@ class TermReader {
       } else {
         children.push_back(term(depth + 1));
         operands.emplace_back();
+        if (const egraph::History* history = bench_.graph().history()) {
+          exact.push_back(history->spelling(bench_.graph().find(children.back())));
+        }
       }
     }
     line_.take();
@@ -62,7 +66,7 @@ class TermReader {
       line_.fail(name.text, fmt::format("each {} is a permute here", name.text),
                  "write (permute x [1 0])");
     }
-    return node(name.text, head, children);
+    return node(name.text, head, children, exact);
   }
 
  private:
@@ -98,7 +102,7 @@ class TermReader {
       if (*id < 0 || static_cast<std::size_t>(*id) >= bench_.graph().class_id_count()) {
         line_.fail(word, fmt::format("there is no class {}", word));
       }
-      return ClassId{static_cast<std::uint32_t>(*id)};
+      return as_first_made(ClassId{static_cast<std::uint32_t>(*id)});
     }
     if (tensors_ == nullptr) {
       const Operator head{names_.op(token(word), true)};
@@ -107,14 +111,31 @@ class TermReader {
     }
     const std::string name = unquoted(word);
     const auto found = bench_.names().find(name);
-    if (found != bench_.names().end()) return found->second;
+    if (found != bench_.names().end()) return as_first_made(found->second);
     std::vector<std::string> known;
     for (const auto& entry : bench_.names()) known.push_back(entry.first);
     line_.fail(word, fmt::format("the graph has no tensor '{}'", name), suggest(name, known));
   }
 
-  ClassId node(std::string_view name, Operator head, const std::vector<ClassId>& children) {
-    if (const egraph::Added added = bench_.graph().add(head, children)) return added.id;
+  /// Where history is recorded, each node is made in a class with its own number. The class is to
+  /// stand for that node's term.
+  ClassId as_first_made(ClassId id) {
+    if (egraph::History* history = bench_.graph().history()) {
+      history->choose_spelling(bench_.graph().find(id),
+                               history->term_of(egraph::NodeId{index(id)}));
+    }
+    return id;
+  }
+
+  /// `exact` has the children as they were written, if history is recorded.
+  ClassId node(std::string_view name, Operator head, const std::vector<ClassId>& children,
+               const std::vector<egraph::TermId>& exact = {}) {
+    if (const egraph::Added added = bench_.graph().add(head, children)) {
+      egraph::History* history = bench_.graph().history();
+      if (!exact.empty())
+        history->choose_spelling(added.id, history->instance(added.node, head, exact));
+      return added.id;
+    }
     std::string types;
     for (const ClassId child : children) types += (types.empty() ? "" : ", ") + type_of(child);
     line_.fail(name, fmt::format("'{}' is not valid on {}", name, types.empty() ? "this" : types));
@@ -129,14 +150,14 @@ class TermReader {
   ClassId permute(ClassId operand, std::string_view attribute) {
     const rewrite::Literal literal = names_.literal(token(attribute));
     const rewrite::Sort& movements = bench_.language().sort(tensors_->movement_sort());
-    ClassId known = egraph::kNoClass;
+    std::optional<Operator> known;
     bench_.graph().for_each_use(operand, [&](egraph::Use use) {
       const Operator head = bench_.graph().head(use.node);
       if (head.op == tensors_->ops().permute && movements.print(head.attr) == literal) {
-        known = bench_.graph().class_of(use.node);
+        known = head;
       }
     });
-    if (known != egraph::kNoClass) return known;
+    if (known) return node(attribute, *known, {operand});
     const auto* perm = std::get_if<Perm>(&literal);
     const TensorType type = tensors_->type(operand);
     if (perm == nullptr || !is_permutation(*perm) || !type.shape ||

@@ -34,6 +34,12 @@ std::span<const Interpreter::Verb> Interpreter::verbs() {
       {"op", "NAME ARITY", "Declare an op of a language of your own", O::none, &I::declare},
       {"open", "", "Take any name for such an op", O::none, &I::declare},
       {"family", "NAME (OP ...)", "Name a set of ops", O::term, &I::declare},
+      {"analysis", "NAME TYPE JOIN", "Declare a fact that its classes may have", O::none,
+       &I::declare},
+      {"case", "NAME: NODE => VALUE", "Say what a node implies for an analysis", O::term,
+       &I::declare},
+      {"fold", "NAME", "Give each class an analysis's value as a leaf", O::none, &I::declare},
+      {"prune", "NAME", "The same, and hide the class's other nodes", O::none, &I::declare},
       {"rules", "[NAME]", "List the rules, or show one", O::rule, &I::rules},
       {"disable", "NAME...|all", "Turn rules off", O::rule, &I::set_enabled},
       {"enable", "NAME...|all", "Turn them on again", O::rule, &I::set_enabled},
@@ -42,10 +48,15 @@ std::span<const Interpreter::Verb> Interpreter::verbs() {
       {"saturate", "", "Run until nothing changes", O::none, &I::saturate},
       {"profile", "", "Show each rule's matches, new nodes, merges and time", O::none, &I::profile},
       {"add", "TERM...", "Add terms to the e-graph", O::term, &I::add},
+      {"union", "TERM TERM", "State that two terms are equal", O::term, &I::merge},
+      {"cost", "[OP N]", "Set what an op costs, or list those costs", O::op, &I::cost},
       {"matches", "PATTERN|RULE", "List where a pattern matches", O::rule_or_term, &I::matches},
       {"class", "TERM", "List the nodes of a term's class, and its readers", O::term,
        &I::show_class},
       {"equal", "TERM TERM", "Ask whether two terms are equal", O::term, &I::equal},
+      {"explain", "TERM TERM", "Show the rules that make two terms equal", O::term, &I::explain},
+      {"why-not", "RULE [TERM]", "Say what keeps a rule from applying, or from being chosen",
+       O::rule_or_term, &I::why_not},
       {"extract", "[BACKEND] [-o FILE]", "Show or write the best graph; or [TERM...] of your own",
        O::backend, &I::extract},
       {"undo", "", "Take back the last change", O::none, &I::undo},
@@ -103,6 +114,7 @@ std::optional<std::vector<std::string>> Interpreter::words_after(std::string_vie
   if (verb->operand == Operand::rule) return rule_names();
   if (verb->operand == Operand::rule_or_term && line.at_end()) return rule_names();
   Workbench& bench = session_.bench();
+  if (verb->operand == Operand::op) return bench.language().op_names();
   if (verb->operand == Operand::backend && bench.tensors() != nullptr) return shipped_backends();
   const auto append = [&](const std::vector<std::string>& more) {
     words.insert(words.end(), more.begin(), more.end());
@@ -231,7 +243,7 @@ void Interpreter::rule(Line& line) {
 
 void Interpreter::declare(Line& line) {
   const Action action{Action::Kind::declare, line};
-  if (word_ == "family" || session_.state().has_own_language()) {
+  if ((word_ != "op" && word_ != "open") || session_.state().has_own_language()) {
     session_.apply(action);
     return;
   }
@@ -316,7 +328,39 @@ void Interpreter::add(Line& line) {
   if (line.at_end()) line.fail(line.peek(), "expected a term");
   const Effect effect = session_.apply({Action::Kind::add, line});
   const auto label = session_.bench().labels();
-  for (const egraph::ClassId id : effect.terms) fmt::print("{}{}\n", label(id), type_of(id));
+  for (const egraph::ClassId id : effect.terms)
+    fmt::print("{}{}\n", label(id), session_.bench().type_of(id));
+}
+
+void Interpreter::merge(Line& line) {
+  expect_terms(line, 2);
+  session_.apply({Action::Kind::merge, line});
+  fmt::print("{}\n", session_.bench().size());
+}
+
+void Interpreter::cost(Line& line) {
+  State next = session_.state();
+  if (line.at_end()) {
+    for (const auto& [op, cost] : next.costs) fmt::print("{:23} {}\n", op, cost);
+    const bool has_own = !next.has_own_language() && !next.backend->costs.unit.empty();
+    fmt::print("{:23} {}\n", "any other", has_own ? "as the backend has it" : "1");
+    return;
+  }
+  const std::string_view word = line.peek();
+  const std::string op = line.take_word("an op");
+  const rewrite::Language& language = session_.bench().language();
+  if (!language.find_op(op) && !language.allows_any_op()) {
+    line.fail(word, fmt::format("unknown op '{}'", op), suggest(op, language.op_names()));
+  }
+  if (!next.has_own_language() && language.op(*language.find_op(op)).attribute) {
+    line.fail(word, "no model has this op", "a permute costs what its Transpose and Reshapes do");
+  }
+  const auto cost = rewrite::parse_real(line.peek());
+  if (!cost || *cost < 0 || *cost > 1e15) line.fail(line.peek(), "expected a cost, from 0 to 1e15");
+  line.take();
+  line.expect_end();
+  next.costs[op] = *cost;
+  session_.change(std::move(next));
 }
 
 }  // namespace untwist::sandbox

@@ -27,7 +27,7 @@ class Interpreter {
   std::optional<std::vector<std::string>> words_after(std::string_view before);
 
  private:
-  enum class Operand : std::uint8_t { none, term, rule, rule_or_term, backend, path };
+  enum class Operand : std::uint8_t { none, term, op, rule, rule_or_term, backend, path };
   struct Verb {
     std::string_view name, operands, help;
     Operand operand;
@@ -51,6 +51,8 @@ class Interpreter {
   void step(Line& line);
   void saturate(Line& line);
   void add(Line& line);
+  void merge(Line& line);
+  void cost(Line& line);
 
   // In questions.cpp.
   void rules(Line& line);
@@ -59,6 +61,8 @@ class Interpreter {
   void matches(Line& line);
   void show_class(Line& line);
   void equal(Line& line);
+  void explain(Line& line);
+  void why_not(Line& line);
   void extract(Line& line);
   void extract_terms(Line& line);
 
@@ -66,10 +70,10 @@ class Interpreter {
   void run(const Line& line, std::uint64_t iterations);
   /// Takes the name of a rule that exists.
   std::string take_rule(Line& line);
-  /// Adds the rest of the line, which must be `count` terms.
+  /// Fails unless the rest of the line is `count` terms.
+  static void expect_terms(const Line& line, std::size_t count);
+  /// Adds them.
   std::vector<egraph::ClassId> mention(const Line& line, std::size_t count);
-  /// ": f32[2,3]" for a tensor.
-  std::string type_of(egraph::ClassId id);
 
   Session& session_;
   /// The word of the command that is running, for errors about the whole of it.

@@ -4,6 +4,8 @@
 #include <csignal>
 #include <map>
 
+#include "engine/extract/cheapest.hpp"
+#include "engine/rewrite/analyses.hpp"
 #include "library/optimizer/check/terms.hpp"
 #include "library/optimizer/graph_optimizer.hpp"
 #include "tools/sandbox/line.hpp"
@@ -21,6 +23,7 @@ struct Action {
     disable,
     run,
     add,      ///< Terms that `extract` will show.
+    merge,    ///< Two terms that are equal.
     mention,  ///< Terms that a question needs.
     pattern,  ///< Reading one may add nodes: the twins of its literal permutes.
   };
@@ -31,7 +34,13 @@ struct Action {
   /// The rule that is declared, or those that are switched.
   std::vector<std::string> rules;
   std::uint64_t iterations = 0;
+  /// For a language of the user's: the line, with a term for each %7. An e-graph that records
+  /// history numbers its classes in another way.
+  std::optional<Line> spelt_out;
 
+  bool has_terms() const {
+    return kind == Kind::add || kind == Kind::merge || kind == Kind::mention;
+  }
   bool is_question() const { return kind == Kind::mention || kind == Kind::pattern; }
 };
 
@@ -39,6 +48,8 @@ struct Action {
 struct Effect {
   rewrite::RunResult run;
   std::vector<egraph::ClassId> terms;
+  /// The same as they were written, if the graph records history.
+  std::vector<egraph::TermId> exact_terms;
   rewrite::Query query;
 };
 
@@ -58,6 +69,7 @@ class Workbench {
   rewrite::Runner& runner() { return runner_; }
   /// Null for a language of the user's.
   rules::TensorEGraph* tensors() { return tensors_; }
+  GraphOptimizer* optimizer() { return optimizer_; }
   TermPrinter& printer() { return printer_; }
   /// Whether the rules have nothing more to add.
   bool is_saturated() const { return saturated_; }
@@ -67,6 +79,18 @@ class Workbench {
   const std::map<std::string, egraph::ClassId>& names() const { return names_; }
   /// For the e-graph as it stands: calls a class by its first tensor's name, or else "%7".
   std::function<std::string(egraph::ClassId)> labels() const;
+  /// The same, for a class of which a replay tells: its number is of no use if the replay made it.
+  std::string describe(egraph::ClassId id);
+  /// ": f32[2,3]" for a tensor, and the values of its analyses for another term.
+  std::string type_of(egraph::ClassId id) const;
+  /// The rest of the line, with a term for each %7.
+  Line spelt_out(Line line);
+
+  /// Of a language of the user's. An op that is not in `costs` costs 1.
+  void set_costs(std::map<std::string, double> costs) { costs_ = std::move(costs); }
+  extract::Extraction cheapest(const std::vector<egraph::ClassId>& roots,
+                               const std::function<bool(egraph::NodeId)>& is_ruled_out = {}) const;
+
   /// "12 nodes in 7 classes".
   std::string size() const;
   /// "; rule 'x' made the most nodes", if any rule has made one.
@@ -74,6 +98,9 @@ class Workbench {
 
  private:
   void read_rules(const Source& source);
+  void refresh_analyses();
+  void read_terms(const Action& action, Effect& effect);
+  void merge_terms(const Line& line, const Effect& terms);
   rewrite::RunResult run_rules(std::uint64_t iterations);
   rewrite::Query read_pattern(const Line& line);
 
@@ -81,7 +108,12 @@ class Workbench {
   rewrite::Language& language_;
   rewrite::Runner& runner_;
   rules::TensorEGraph* tensors_ = nullptr;
+  GraphOptimizer* optimizer_ = nullptr;
+  /// Only once the language has any, since rules run faster without.
+  std::optional<rewrite::Analyses> analyses_;
+  std::map<std::string, double> costs_;
   rewrite::Limits limits_;
+  std::uint64_t steps_;
   TermPrinter printer_;
   std::map<std::string, egraph::ClassId> names_;
   /// The same, in the graph's order.

@@ -42,7 +42,7 @@ Function function_of(const Kernel& kernel, const Model& model) {
   }
   for (Attribute& attribute : node.attributes) {
     function.attributes.push_back(attribute.name);
-    attribute = {attribute.name, reference_to(attribute.name, attribute_type(attribute.value))};
+    attribute = reference_to(attribute);
   }
   if (!kernel.order.empty()) {
     node.name = Kernel::kPermuteMark;
@@ -83,6 +83,10 @@ bool calls_kernel(const Model& model, const Node& node) {
 OpaqueAttribute opaque_attribute(Passthrough encoded) {
   std::string name(wire::find_bytes(encoded, AttributeProto::ref_attr_name));
   return {std::move(encoded), std::move(name)};
+}
+
+Attribute reference_to(const Attribute& given) {
+  return {given.name, reference_to(given.name, attribute_type(given.value))};
 }
 
 OpaqueAttribute reference_to(std::string_view name, std::int64_t type) {

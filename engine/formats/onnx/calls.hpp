@@ -20,5 +20,7 @@ bool calls_kernel(const Model& model, const Node& node);
 OpaqueAttribute opaque_attribute(Passthrough encoded);
 /// The value, of ONNX's attribute type `type`, that the caller of a function gives to `name`.
 OpaqueAttribute reference_to(std::string_view name, std::int64_t type);
+/// For a node of a function: the attribute that stands for one like `given`, of a call.
+Attribute reference_to(const Attribute& given);
 
 }  // namespace untwist::onnx

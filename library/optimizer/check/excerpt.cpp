@@ -2,7 +2,6 @@
 
 #include <cmath>
 #include <map>
-#include <set>
 
 #include "engine/tensor/attributes.hpp"
 #include "library/optimizer/check/case.hpp"
@@ -61,7 +60,6 @@ class ExcerptWriter {
 
   Model run(const Excerpt& excerpt) {
     for (const NodeId node : excerpt) {
-      if (!written_.insert(node).second) continue;
       graph_.outputs = write(node);
       // A class that a later node reads is this one's result, even if an earlier one read it too.
       values_[egraph_.class_of(node)] = graph_.outputs;
@@ -172,7 +170,6 @@ class ExcerptWriter {
   Graph& graph_;
   /// Several for a tuple.
   std::map<ClassId, std::vector<ValueId>> values_;
-  std::set<NodeId> written_;
 };
 
 }  // namespace

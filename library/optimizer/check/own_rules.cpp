@@ -215,7 +215,8 @@ std::function<void(GraphOptimizer&)> own_rules_check(Job& job, const Model& mode
   };
   std::ranges::for_each(std::span(job.backend.op_rows).subspan(job.backend.shipped_op_rows), add);
   std::ranges::for_each(options.ops, add);
-  if (rows.empty() && !options.rules && options.extra_rules.empty()) return {};
+  if (rows.empty() && !options.rules && options.extra_rules.empty() && job.backend.rules.empty())
+    return {};
   return OwnRulesCheck(job, model, std::move(rows));
 }
 

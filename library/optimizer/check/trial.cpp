@@ -251,6 +251,7 @@ Outcome run_trial(const Case& given, const Setting& setting) {
                         .functions = {setting.functions.begin(), setting.functions.end()}};
   Model model = given.model;
   Job job(*setting.backend, options, model.symbols);
+  job.rule_files = *options.rules;  // Those of the backend are among them, if they are wanted.
   prepare(job, model);
   GraphOptimizer optimizer(job, model.graph, model.opsets);
   egraph::EGraph& graph = optimizer.tensors().graph();

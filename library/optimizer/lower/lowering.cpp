@@ -59,13 +59,6 @@ bool applies(const LayoutRule& rule, const Graph& graph, const Node& node, const
   return axes && sorted_axes(*axes, rank) == sorted_axes(rule.axes, rank);
 }
 
-bool is_depthwise(const Graph& graph, const Node& node, const OpRow& row, std::size_t weights) {
-  const TensorType standard =
-      permuted(graph.values[node.inputs[weights]].type, change(node.layout.inputs, {}, weights));
-  return row.kind == OpKind::conv && node.int_or("group", 1) > 1 && standard.shape &&
-         (*standard.shape)[1] == Dim(1);
-}
-
 std::vector<TensorType> moved_types(const Graph& graph, const std::vector<ValueId>& values,
                                     const std::vector<Perm>& from, const std::vector<Perm>& to) {
   std::vector<TensorType> types = graphs::types_of(graph, values);
@@ -205,6 +198,13 @@ void set_axes(Graph& graph, Node& node, const Parameter& place, std::vector<std:
 
 }  // namespace
 
+bool is_depthwise(const Graph& graph, const Node& node, const OpRow& row, std::size_t weights) {
+  const TensorType standard =
+      permuted(graph.values[node.inputs[weights]].type, change(node.layout.inputs, {}, weights));
+  return row.kind == OpKind::conv && node.int_or("group", 1) > 1 && standard.shape &&
+         (*standard.shape)[1] == Dim(1);
+}
+
 bool has_own_layout(const Node& node, const OpTable& table, const std::vector<Opset>& opsets) {
   const OpRow* row = node.domain.empty() ? nullptr : table.find(node, opsets);
   return row != nullptr && row->laid_out;
@@ -248,16 +248,23 @@ Layout LayoutChooser::layout(const LayoutRule& rule, const Node& node, const OpR
   return result;
 }
 
+std::optional<Layout> LayoutChooser::layout(const LayoutRule& rule, const Node& node) const {
+  if (!rule.ops.contains(node.domain, node.op) || !is_plain(graph_, node)) return {};
+  const OpRow* row = table_.find(node, opsets_);
+  const std::int64_t rank = layout_rank(graph_, node, row);
+  if (!applies(rule, graph_, node, row, rank)) return {};
+  return layout(rule, node, row, rank);
+}
+
 std::vector<LayoutChoice> LayoutChooser::layouts(const Node& node) const {
   if (has_own_layout(node, table_, opsets_)) return {{node.layout}};
   std::vector<LayoutChoice> legal;
   std::vector<LayoutChoice> illegal;
   for (const LayoutRule& rule : backend_.layouts) {
-    if (!rule.ops.contains(node.domain, node.op) || !is_plain(graph_, node)) continue;
+    const auto orders = rule.is_blocked() ? std::nullopt : layout(rule, node);
+    if (!orders) continue;
     const OpRow* row = table_.find(node, opsets_);
-    const std::int64_t rank = layout_rank(graph_, node, row);
-    if (!applies(rule, graph_, node, row, rank)) continue;
-    LayoutChoice choice{layout(rule, node, row, rank), rule.price};
+    LayoutChoice choice{*orders, rule.price};
     const auto broken = violation_in(choice.layout, backend_, graph_, node, row);
     if (!broken || broken->penalty == Penalty::error)
       (broken ? illegal : legal).push_back(std::move(choice));

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <vector>
 
 #include "backends/spec/backend.hpp"
@@ -17,6 +18,9 @@ struct LayoutChoice {
 /// Whether the node's row says that it keeps the layout that it came with.
 bool has_own_layout(const Node& node, const OpTable& table, const std::vector<Opset>& opsets);
 
+/// Whether operand `weights` of a node is that of a Conv with several groups of one input channel.
+bool is_depthwise(const Graph& graph, const Node& node, const OpRow& row, std::size_t weights);
+
 /// Tells which layouts a backend accepts for the nodes of one graph with inferred types. All four
 /// arguments must outlive it, and the graph's nodes must not change.
 class LayoutChooser {
@@ -27,6 +31,9 @@ class LayoutChooser {
   /// Cheapest first, and never empty: a node of which the backend demands nothing, or that it
   /// leaves to the host, has just the standard layout. The node may be in any layout now.
   std::vector<LayoutChoice> layouts(const Node& node) const;
+
+  /// The orders that an entry of the backend's gives the node, blocks apart, if it is for the node.
+  std::optional<Layout> layout(const LayoutRule& rule, const Node& node) const;
 
   /// Whether the value is a constant, or one that is only permuted, reshaped or dequantised, so
   /// that the rules fold a permute of it.

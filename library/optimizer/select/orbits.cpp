@@ -74,6 +74,8 @@ std::uint32_t Orbits::group_of(NodeId node) {
   if (const auto found = groups_.find(key); found != groups_.end()) return found->second;
   // A kind of op that a rule has brought in takes the place of the input's.
   std::uint32_t group = is_product(node) ? replaced_product(node) : kNone;
+  // But that product has taken the place already, where this only cuts or scales its result.
+  if (group == kNone && reads_built_product(node, kBuiltDepth)) group = add_group(1);
   if (group == kNone) group = first_group_[of(node)];
   if (group == kNone) group = first_group_[of(node)] = add_group(1);
   return groups_[key] = group;
@@ -93,6 +95,15 @@ bool Orbits::is_product(NodeId node) const {
                             row->kind == conv_transpose || row->is_like("Einsum"));
 }
 
+bool Orbits::reads_built_product(NodeId node, int depth) const {
+  return std::ranges::any_of(graph_.children(node), [&](ClassId operand) {
+    const NodeId oldest = std::ranges::min(graph_.nodes(operand));
+    const NodeId origin = tensors_.origin(oldest);
+    return index(origin) >= imported_.sources.size() &&
+           (is_product(oldest) || (depth > 0 && reads_built_product(oldest, depth - 1)));
+  });
+}
+
 /// The orbits of a node's operands, and those of the operands from which a rule has built them.
 void Orbits::collect_operands(NodeId node, int depth, std::vector<std::uint32_t>& orbits) const {
   for (const ClassId operand : graph_.children(node)) {
@@ -107,7 +118,6 @@ void Orbits::collect_operands(NodeId node, int depth, std::vector<std::uint32_t>
 /// tensor, or else the first of those that share the most operands with it. So a rule that fuses a
 /// MatMul with its reader can be used for one reader only.
 std::uint32_t Orbits::replaced_product(NodeId node) {
-  constexpr int kDepth = 3;
   if (products_.empty()) {
     for (const NodeId product : imported_.nodes) {
       if (!is_product(product)) continue;
@@ -117,7 +127,7 @@ std::uint32_t Orbits::replaced_product(NodeId node) {
     }
   }
   std::vector<std::uint32_t> related{of(node)};
-  collect_operands(node, kDepth, related);
+  collect_operands(node, kBuiltDepth, related);
   std::map<NodeId, std::size_t> likeness;
   for (const std::uint32_t orbit : related) {
     for (auto [at, end] = products_.equal_range(orbit); at != end; ++at) {

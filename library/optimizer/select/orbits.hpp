@@ -31,9 +31,13 @@ class Orbits {
   std::uint32_t storage_group(std::uint32_t orbit);
 
  private:
+  /// How far down the nodes that a rule has built are followed.
+  static constexpr int kBuiltDepth = 3;
+
   std::uint64_t key_of(rules::NodeId node) const;
   std::uint32_t add_group(std::uint32_t capacity);
   bool is_product(rules::NodeId node) const;
+  bool reads_built_product(rules::NodeId node, int depth) const;
   std::uint32_t replaced_product(rules::NodeId node);
   void collect_operands(rules::NodeId node, int depth, std::vector<std::uint32_t>& orbits) const;
 
