@@ -18,6 +18,16 @@
 namespace untwist::check {
 namespace {
 
+/// The graphs that are tried have few axes, so they pass the rank limit of no real target.
+constexpr std::string_view kFewAxes = R"(format = 1
+name = "few-axes"
+extends = "onnx-fewest"
+[limits.few]
+ops = "*"
+max_rank = 2
+host = true
+)";
+
 /// How hard a case is to read.
 std::int64_t intricacy(const Case& given) {
   const Graph& graph = given.model.graph;
@@ -53,6 +63,7 @@ class Checker {
       for (const char* name : {"onnx-fewest", "nhwc", "cadence"}) {
         request_.backends.push_back(BackendSpec::load(name));
       }
+      request_.backends.push_back(BackendSpec::parse(Source("few-axes.toml", kFewAxes)));
     }
     read_rules();
   }
@@ -85,7 +96,7 @@ class Checker {
   /// Parses the rules for an empty graph that imports every domain at its newest.
   void read_rules() {
     options_.ops = request_.ops;
-    job_.emplace(request_.backends.front(), options_, empty_.symbols);
+    job_.emplace(request_.backends.back(), options_, empty_.symbols);
     job_->rule_files.clear();
     empty_.opsets = rules::newest_opsets(job_->table);
     reference_.emplace(*job_, empty_.graph, empty_.opsets);
@@ -150,7 +161,7 @@ class Checker {
     std::string obstacle;
     const auto made = instance(rule, k, obstacle);
     // Half run on the first backend, and one in four beside the other rules.
-    const BackendSpec& target = backend(k % 2 == 0 ? 0 : k / 2);
+    const BackendSpec& target = backend(k % 2 == 0 ? 0 : k / 2 + k / 8);
     if (made) {
       try_case(*made, k / 2 % 4 == 3 ? together(target) : alone(rule, target));
     } else if (verdicts_[rule].reason.empty()) {

@@ -47,7 +47,7 @@ Command rules_check_command() {
            {"--ops", "FILE", "Add rows to the op table", false, true},
            {"--graph", "FILE", "Try this small graph too, such as a counterexample", false, true},
            {"-b,--backend", "NAME|FILE",
-            "Lower for this backend (default: onnx-fewest, nhwc and cadence)"},
+            "Lower for this backend (default: several, which differ in layouts and ranks)"},
            {"-o,--output", "FILE", "Write the first counterexample as a text graph"},
            {"--trials", "N", "In how many generated graphs each rule should apply (default: 100)"},
            {"--seed", "N", "Make other graphs (default: 0)"}},

@@ -102,11 +102,11 @@ void NodeMaker::fill(Call& call, Ints wish, DType dtype) {
   const std::int64_t block = between(2, 3);
   if (name == "DepthToSpace") wish = {1, block * block * between(1, 3), 2, between(1, 3)};
   if (name == "SpaceToDepth") wish = {1, between(1, 3), block, block * between(1, 2)};
-  const DType own = among(name, " Where Not And Or Xor ") ? DType::boolean
-                    : name == "BitShift"                  ? DType::u8
-                    : name.starts_with("Bit")             ? DType::i32
-                    : name == "DequantizeLinear"          ? DType::i8
-                                                          : DType::unknown;
+  const DType own = among(name, " Where Not And Or Xor ")                         ? DType::boolean
+                    : name == "BitShift"                                          ? DType::u8
+                    : name.starts_with("Bit")                                     ? DType::i32
+                    : among(name, " DequantizeLinear ConvInteger MatMulInteger ") ? DType::i8
+                                                                                  : DType::unknown;
   const bool narrow = kind == elementwise && call.wanted.size() > 1 && chance(4);
   const Ints first = narrow ? narrower(wish) : wish;
   const Known x = take(call, first, own == DType::unknown ? dtype : own);
@@ -327,7 +327,9 @@ void NodeMaker::fill_image(Call& call, const Known& x) {
     kernel.insert(kernel.begin(), {up ? channels : groups * each, up ? each : channels / groups});
     if (groups > 1 || chance(2)) call.attributes.push_back({"group", groups});
     take(call, kernel, dtype);
-    if (call.has_more()) take(call, {groups * each}, dtype);
+    if (!call.has_more()) return;
+    // A bias, or the zero point of the data.
+    take(call, call.row->role(call.taken) == Role::fixed ? Ints{} : Ints{groups * each}, dtype);
   } else if (kind == channelwise || call.name == "GroupNormalization") {
     if (kind != channelwise) call.attributes.push_back({"num_groups", divisor});
     while (call.has_more()) take(call, numbers({channels}, dtype, 0.5, 2));
