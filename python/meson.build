@@ -18,7 +18,6 @@ nanobind_dep = declare_dependency(
     '-DNDEBUG',
     '-DPy_LIMITED_API=0x030B0000',
     '-DNB_BACKEND_MODULE=nanobind_backend',
-    '-DNB_BACKEND_PYPI=nanobind-backend',
   ],
   dependencies: python.dependency(include_type: 'system'),
 )
