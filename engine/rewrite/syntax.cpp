@@ -1,6 +1,6 @@
 #include "engine/rewrite/syntax.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <charconv>
@@ -61,10 +61,7 @@ std::optional<double> parse_real(std::string_view text) {
 std::string print_literal(const Literal& literal) {
   if (const auto* number = std::get_if<std::int64_t>(&literal)) return std::to_string(*number);
   if (const auto* list = std::get_if<std::vector<std::int64_t>>(&literal)) {
-    std::string text;
-    for (const std::int64_t item : *list)
-      text += fmt::format("{}{}", text.empty() ? "" : " ", item);
-    return "[" + text + "]";
+    return fmt::format("[{}]", fmt::join(*list, " "));
   }
   std::string text = "\"";
   for (const char c : std::get<std::string>(literal)) {

@@ -12,6 +12,9 @@
 
 namespace untwist::graphs {
 
+/// Bodies and calls are followed no deeper, which also ends a function that calls itself.
+constexpr int kMaxCallDepth = 100;
+
 template <class G>
 struct Scope {
   G* graph;

@@ -22,6 +22,12 @@ Perm identity_perm(std::size_t rank) {
   return perm;
 }
 
+Perm flipped_order(std::size_t rank) {
+  Perm perm = identity_perm(rank);
+  std::swap(perm[rank - 1], perm[rank - 2]);
+  return perm;
+}
+
 Perm inverted(std::span<const std::int64_t> perm) {
   Perm back(perm.size());
   for (std::size_t k = 0; k < perm.size(); ++k) back[perm[k]] = static_cast<std::int64_t>(k);

@@ -11,6 +11,8 @@ namespace untwist {
 bool is_permutation(std::span<const std::int64_t> perm);
 bool is_identity(std::span<const std::int64_t> perm);
 Perm identity_perm(std::size_t rank);
+/// The order of a batch of matrices that are stored transposed.
+Perm flipped_order(std::size_t rank);
 
 Perm inverted(std::span<const std::int64_t> perm);
 /// For an order that comes from a model. Throws InputError unless it is a permutation.

@@ -21,12 +21,6 @@ bool is_flipped(const Site& site, std::size_t operand) {
   return operand < site.operand_count() && site.operation.node.layout.input(operand) != nullptr;
 }
 
-Perm flipped_order(std::size_t rank) {
-  Perm perm = identity_perm(rank);
-  std::swap(perm[rank - 1], perm[rank - 2]);
-  return perm;
-}
-
 /// Gives a product of the first two operands its layout, at the ranks that they now have.
 void set_flipped(Site& site, bool left, bool right) {
   std::vector<Perm>& orders = site.operation.node.layout.inputs;

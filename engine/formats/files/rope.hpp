@@ -23,7 +23,6 @@ class Rope {
   /// The bytes that the rope holds itself. Append to it freely.
   std::string& text() { return text_; }
   const std::string& text() const { return text_; }
-  const std::vector<Insert>& inserts() const { return inserts_; }
   std::uint64_t size() const { return text_.size() + inserted_; }
 
   void append(SharedBytes bytes) {

@@ -19,13 +19,6 @@ std::size_t symbol_count(const Shape& shape) {
   return shape.size() - std::ranges::count_if(shape, &Dim::is_static);
 }
 
-/// The order of a batch of matrices that are stored transposed.
-Perm flipped(std::size_t rank) {
-  Perm perm = count_up(0, static_cast<std::int64_t>(rank));
-  std::swap(perm[rank - 1], perm[rank - 2]);
-  return perm;
-}
-
 class FormReader {
  public:
   FormReader(Node node, Graph& graph) : made_{.node = std::move(node)}, graph_(graph) {}
@@ -196,15 +189,16 @@ class FormReader {
     if (node_.int_or("keep_num_dims", 0) == 0 && (rank() != 2 || operand(0)[1] != weights[1])) {
       view_operand(0, "Reshape", {-1, weights[1].coefficient()});
     }
-    node_.layout.inputs = {{}, flipped(2)};
+    node_.layout.inputs = {{}, flipped_order(2)};
     return true;
   }
 
   bool read_matmul() {
     if (rank() < 2 || operand(1).size() < 2) return false;
     std::vector<Perm>& orders = node_.layout.inputs;
-    if (take(node_, "adj_x") != 0) orders = {flipped(rank())};
-    if (take(node_, "adj_y") != 0) orders.resize(1), orders.push_back(flipped(operand(1).size()));
+    if (take(node_, "adj_x") != 0) orders = {flipped_order(rank())};
+    if (take(node_, "adj_y") != 0)
+      orders.resize(1), orders.push_back(flipped_order(operand(1).size()));
     return true;
   }
 

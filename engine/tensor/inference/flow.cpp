@@ -1,13 +1,11 @@
 // Types that flow through branches, loops, calls and sequences.
 #include <algorithm>
 
+#include "engine/tensor/graphs.hpp"
 #include "engine/tensor/inference/walker.hpp"
 
 namespace untwist::inference {
 namespace {
-
-/// Calls that nest deeper than this are not followed.
-constexpr std::size_t kMaxDepth = 100;
 
 TensorType join(const TensorType& a, const TensorType& b) {
   TensorType joined{a.dtype == b.dtype ? a.dtype : DType::unknown};
@@ -211,7 +209,7 @@ std::vector<Fact> Walker::scan(const Frame& frame, Node& node) {
 std::vector<Fact> Walker::call(const Frame& frame, const Node& node, Callee& callee) {
   Function& function = *callee.function;
   if (!follows_calls_) return {};
-  if (budget_ < 0 || active_.size() > kMaxDepth ||
+  if (budget_ < 0 || std::ssize(active_) > graphs::kMaxCallDepth ||
       std::ranges::count(active_, &function.graph) != 0) {
     has_missed_a_call_ = true;
     return {};

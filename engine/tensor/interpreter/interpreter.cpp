@@ -6,15 +6,13 @@
 #include <algorithm>
 
 #include "engine/support/error.hpp"
+#include "engine/tensor/graphs.hpp"
 #include "engine/tensor/interpreter/call.hpp"
 
 namespace untwist {
 namespace {
 
 using namespace kernels;
-
-/// Bodies and calls nest no deeper, which also ends a function that calls itself.
-constexpr int kMaxDepth = 100;
 
 bool is_true(const TensorPtr& condition) {
   require(condition && condition->size() == 1, "a condition must be one element");
@@ -47,7 +45,7 @@ class Runner {
   Results run(const Graph& graph, const std::vector<Opset>& opsets,
               std::span<const TensorPtr> inputs, std::span<const TensorPtr> captures,
               int depth) const {
-    require(depth <= kMaxDepth, "bodies and calls nest too deep");
+    require(depth <= graphs::kMaxCallDepth, "bodies and calls nest too deep");
     if (inputs.size() != graph.inputs.size()) {
       throw InputError(fmt::format("graph '{}' has {} inputs, and was given {}", graph.name,
                                    graph.inputs.size(), inputs.size()));

@@ -1,6 +1,6 @@
 #include "library/optimizer/check/terms.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 
@@ -38,10 +38,7 @@ std::string numbers_of(const TensorPtr& data) {
       (!is_float(data->dtype) && !is_integer(data->dtype))) {
     return {};
   }
-  std::string text;
-  for (const double number : to_doubles(*data)) {
-    text += fmt::format("{}{:.7g}", text.empty() ? "" : " ", number);
-  }
+  const std::string text = fmt::format("{:.7g}", fmt::join(to_doubles(*data), " "));
   return data->dims.empty() ? text : "[" + text + "]";
 }
 

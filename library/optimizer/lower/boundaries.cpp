@@ -1,6 +1,6 @@
 #include "library/optimizer/lower/boundaries.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <cctype>
@@ -245,9 +245,7 @@ void record_boundary(Model& model, Side side, std::string_view name, const Perm&
   const Perm total = composed(earlier, perm);
   std::erase_if(model.metadata, [&](const auto& entry) { return entry.first == key; });
   if (is_identity(total)) return;
-  std::string text;
-  for (const std::int64_t axis : total) text += fmt::format("{}{}", text.empty() ? "" : ",", axis);
-  model.metadata.emplace_back(key, std::move(text));
+  model.metadata.emplace_back(key, fmt::to_string(fmt::join(total, ",")));
 }
 
 Perm recorded_boundary(const Model& model, Side side, std::string_view name) {
