@@ -5,6 +5,7 @@
 #include <cctype>
 #include <cstdio>
 #include <cstdlib>
+#include <fstream>
 #include <random>
 
 #include "backends/spec/backend.hpp"
@@ -162,6 +163,12 @@ class Mutator {
 
   std::size_t below(std::size_t count) { return random_() % count; }
 
+  std::string changed(const std::string& input) {
+    const std::string_view name = target().name;
+    return name == "onnx" ? message(input) : name == "tflite" ? flatbuffer(input) : text(input);
+  }
+
+ private:
   /// Replaces one aligned number of a flatbuffer, most often a small one: an index, a size, an
   /// axis.
   std::string flatbuffer(std::string bytes) {
@@ -228,7 +235,6 @@ class Mutator {
     return changed.append(field.encoded.end(), bytes.end());
   }
 
- private:
   static bool is_number(std::string_view word) {
     return word[0] == '-' || std::isdigit(static_cast<unsigned char>(word[0])) != 0;
   }
@@ -261,10 +267,10 @@ class Mutator {
       return bytes.replace(below(bytes.size() / 8) * 8, 8, reinterpret_cast<const char*>(&value),
                            8);
     }
-    const std::size_t size = bytes.size();
-    bytes.resize(size + 8);
-    bytes.resize(LLVMFuzzerMutate(reinterpret_cast<std::uint8_t*>(bytes.data()), size, size + 8));
-    return bytes;
+    const std::size_t at = below(bytes.size() + 1);
+    const std::size_t dropped = below(2);
+    const std::size_t added = below(3);
+    return bytes.replace(at, dropped, added, static_cast<char>(below(256)));
   }
 
   std::minstd_rand random_;
@@ -280,6 +286,32 @@ bool rationed = false;
 std::size_t affordable(std::size_t bytes) {
   if (rationed && bytes > std::size_t{8} << 20 && bytes <= std::size_t{2} << 30) throw OutOfRoom();
   return bytes;
+}
+
+/// False if the input is not worth keeping.
+bool run(std::string_view input) {
+  rationed = true;
+  try {
+    target().run(input);
+  } catch (const InputError&) {
+    return true;
+  } catch (const OutOfRoom&) {
+    return false;
+  }
+  return true;
+}
+
+/// Runs changed copies of an input. Coverage does not steer them, so they are the same on every
+/// machine. The copy that runs is in the file `mutant`.
+void run_mutants(std::string_view input, int count) {
+  Mutator mutator(static_cast<unsigned>(input.size()));
+  while (count-- > 0) {
+    std::string mutant(input);
+    for (std::size_t left = 1 + mutator.below(3); left > 0; --left)
+      mutant = mutator.changed(mutant);
+    std::ofstream("mutant", std::ios::binary) << mutant;
+    run(mutant);
+  }
 }
 
 }  // namespace
@@ -298,13 +330,10 @@ void* __wrap__Znwm(std::size_t bytes) { return __real__Znwm(untwist::fuzz::affor
 void* __wrap__Znam(std::size_t bytes) { return __real__Znam(untwist::fuzz::affordable(bytes)); }
 
 int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size) {
-  untwist::fuzz::rationed = true;
-  try {
-    untwist::fuzz::target().run({reinterpret_cast<const char*>(data), size});
-  } catch (const untwist::InputError&) {
-    return 0;
-  } catch (const untwist::fuzz::OutOfRoom&) {
-    return -1;
+  const std::string_view input(reinterpret_cast<const char*>(data), size);
+  if (!untwist::fuzz::run(input)) return -1;
+  if (const char* count = std::getenv("UNTWIST_MUTANTS")) {
+    untwist::fuzz::run_mutants(input, std::stoi(count));
   }
   return 0;
 }
@@ -313,11 +342,7 @@ std::size_t LLVMFuzzerCustomMutator(std::uint8_t* data, std::size_t size, std::s
                                     unsigned seed) {
   untwist::fuzz::Mutator mutator(seed);
   if (mutator.below(4) == 0) return LLVMFuzzerMutate(data, size, room);
-  const std::string input(reinterpret_cast<const char*>(data), size);
-  const std::string_view name = untwist::fuzz::target().name;
-  const std::string changed = name == "onnx"     ? mutator.message(input)
-                              : name == "tflite" ? mutator.flatbuffer(input)
-                                                 : mutator.text(input);
+  const std::string changed = mutator.changed({reinterpret_cast<const char*>(data), size});
   if (changed.empty() || changed.size() > room) return LLVMFuzzerMutate(data, size, room);
   return changed.copy(reinterpret_cast<char*>(data), room);
 }
