@@ -63,7 +63,9 @@ CostModel::Verdict CostModel::assess_movement(NodeId node, const Node* transpose
   const rules::Move& move = moves[tensors_.graph().attr(node)];
   const Shape& from = moves.shape(move.from);
   const DType dtype = tensors_.facts(tensors_.graph().class_of(node)).dtype;
-  const Verdict fresh{speller_.spell(dtype, move.shuffle, from, moves.shape(move.to)).assessment};
+  const Spelling spelling = speller_.spell(dtype, move.shuffle, from, moves.shape(move.to));
+  Verdict fresh{spelling.assessment};
+  fresh.sharing = speller_.time_of_sharing(dtype, spelling, from, moves.shape(move.to));
   if (transpose == nullptr) return fresh;
   const Verdict given{speller_.assess(dtype, from, transpose_perm(*transpose, from.size()))};
   const bool is_mere_reshape = move.shuffle.empty() && !fresh.objections.is_invalid &&
@@ -71,8 +73,8 @@ CostModel::Verdict CostModel::assess_movement(NodeId node, const Node* transpose
   // What only a new node must avoid is no reason to change an old one.
   Assessment old = given;
   if (old.objections.penalty == Penalty::avoided) old.objections = {};
-  if (!is_mere_reshape && !speller_.is_worth(fresh, old)) return given;
-  return {fresh, 0, 0, true};
+  fresh.is_respelt = is_mere_reshape || speller_.is_worth(fresh, old);
+  return fresh.is_respelt ? fresh : given;
 }
 
 CostModel::Verdict CostModel::assess_op(const rules::Site& site) const {
@@ -197,6 +199,7 @@ std::optional<extract::Cost> CostModel::cost(NodeId node, Context context) {
     if (was.price.hidden_bytes > 0) price.hidden_transposes = price.hidden_bytes = 0;
     ties = is_op && origin == node ? kBuiltOp : kChangedOp * verdict.ops;
   }
+  if (context.is_shared) price.time += verdict.sharing;
   price.time = time_of(node, price.time, !is_given || verdict.is_respelt);
   if (is_op && layout_price_) price.transposes += layout_price_(node);
   if (std::isinf(price.transposes)) return {};

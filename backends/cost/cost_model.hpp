@@ -28,6 +28,8 @@ class CostModel {
     bool is_folded = false;
     /// It is a constant in a new order, whose old order others read too.
     bool is_second_copy = false;
+    /// It is a movement of a tensor that several ops read, in one order or another.
+    bool is_shared = false;
   };
 
   /// `imported` came from `original`. All arguments must outlive it.
@@ -50,6 +52,8 @@ class CostModel {
     std::int64_t inside = 0, looped = 0;
     /// For a Transpose of the input: whether this is about another spelling.
     bool is_respelt = false;
+    /// For a movement: the time that it takes more if others read its operand too.
+    double sharing = 0;
   };
 
   /// Null for a node that is neither an op nor a real movement. It lasts until the next call.

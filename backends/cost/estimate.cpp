@@ -25,9 +25,15 @@ class Estimator {
             prices.backend().limits,
             [](const Limit& limit) { return !limit.price && limit.penalty() >= Penalty::host; })),
         buffer_of_(graph.values.size(), kFixed),
+        readers_(graph.values.size()),
         changes_(graph.nodes.size() + 2) {}
 
   Estimate run() {
+    for (const Node& node : graph_.nodes) {
+      for (const ValueId input : node.inputs) {
+        if (input != kNoValue) ++readers_[input];
+      }
+    }
     for (const ValueId input : graph_.inputs) allocate(input);
     for (const ValueId capture : graph_.captures) allocate(capture);
     for (; step_ < graph_.nodes.size(); ++step_) visit(graph_.nodes[step_]);
@@ -73,12 +79,14 @@ class Estimator {
     }
     if (!has_host_ && !prices_.has_times()) return;
     const ViewedNode viewed(graph_, node, row);
-    auto broken = violation(prices_.backend(), viewed.view());
+    NodeView view = viewed.view();
+    view.is_shared = is_view && readers_[node.inputs[0]] > 1;
+    auto broken = violation(prices_.backend(), view);
     if (broken && broken->penalty >= Penalty::host) {
       found_.offenders.push_back({&graph_, &node, std::move(*broken)});
-      found_.time += prices_.on_host(viewed.view());
+      found_.time += prices_.on_host(view);
     } else {
-      found_.time += prices_.of(viewed.view()).time;
+      found_.time += prices_.of(view).time;
     }
   }
 
@@ -98,7 +106,7 @@ class Estimator {
   std::size_t step_ = 0;
   std::vector<Buffer> buffers_;
   /// By ValueId.
-  std::vector<std::size_t> buffer_of_;
+  std::vector<std::size_t> buffer_of_, readers_;
   /// By step: how much more memory is held than at the one before.
   std::vector<double> changes_;
   Estimate found_;

@@ -131,12 +131,14 @@ std::span<const MeasureName> measure_names() {
       {"other2", &Measures::other2},
       {"other3", &Measures::other3},
       {"other4", &Measures::other4},
+      {"stretched", &Measures::stretched},
       {"outer", &Measures::outer},
       {"along", &Measures::along},
       {"inner", &Measures::inner},
       {"axis", &Measures::axis},
       {"depth", &Measures::depth},
       {"macs", &Measures::macs},
+      {"shared", &Measures::shared},
       {"run", &Measures::run},
       {"from1", &Measures::from1},
       {"from2", &Measures::from2},
@@ -177,10 +179,12 @@ Measures measures_of(const NodeView& view, double float_width) {
   it.width = std::max(width(view.inputs[main]), width(view.outputs[0]));
   std::tie(it.in1, it.in2, it.in3, it.in4) = std::tuple_cat(from_the_last(in));
   std::tie(it.out1, it.out2, it.out3, it.out4) = std::tuple_cat(from_the_last(out));
+  it.shared = view.is_shared ? 1 : 0;
   it.in_align = alignment(it.in1 * it.width);
   it.out_align = alignment(it.out1 * it.width);
   if (other) {
     it.other = size(*other);
+    it.stretched = broadcasts && it.other > 1 && it.other < it.elements ? 1 : 0;
     std::tie(it.other1, it.other2, it.other3, it.other4) =
         std::tuple_cat(from_the_last(extent_of(view.inputs[*other])));
   }

@@ -15,10 +15,14 @@ struct Measures {
   double in1, in2, in3, in4, in_align;
   double out1, out2, out3, out4, out_align;
   double other, other1, other2, other3, other4;
+  // Of an elementwise op.
+  double stretched;
   // Of one that works along axes.
   double outer, along, inner, axis;
   // Of a product or a convolution.
   double depth, macs;
+  // Of a view.
+  double shared;
   // Of a Transpose.
   double run, from1, from2, from3, swaps, inner_swaps, far_swaps;
 };

@@ -25,6 +25,8 @@ struct NodeView {
   std::span<const std::int64_t> axes;
   /// Of a Transpose.
   std::span<const std::int64_t> order;
+  /// Of a view: whether its operand has other readers too.
+  bool is_shared = false;
 
   /// Whether an operand is one of the tensors that the op computes on, and no parameter.
   bool is_data(std::size_t operand) const;

@@ -18,6 +18,7 @@ constexpr std::size_t kMostBlocks = 4;
 /// With more factors than this, only the first pass that gains most is followed.
 constexpr std::size_t kMostSearched = 6;
 constexpr std::int64_t kMostSlices = 256;
+constexpr int kMostSlicedOps = 4096;
 /// The search for a divisor starts no higher.
 constexpr std::int64_t kLargestCut = 4096;
 
@@ -84,7 +85,7 @@ std::vector<Opening> openings(const Shuffle& shuffle, std::size_t blocks) {
       if (is_cut[k - 1] != 0) starts.push_back(static_cast<std::int64_t>(k));
     }
     starts.push_back(static_cast<std::int64_t>(count));
-    Perm runs = count_up(0, static_cast<std::int64_t>(blocks));
+    Perm runs = identity_perm(blocks);
     while (std::next_permutation(runs.begin(), runs.end())) {
       // Two runs that stay neighbours are one, and so an opening with fewer blocks.
       const auto follows = [](std::int64_t a, std::int64_t b) { return b == a + 1; };
@@ -151,6 +152,23 @@ Spelling Speller::transpose(DType dtype, Shape input, Perm perm) const {
   return found;
 }
 
+/// A compiler may see through a reshape that only drops a last axis of size 1, and run the
+/// Transpose behind it on the shape that there was. This is the time that it would then lose.
+double Speller::time_of_units(DType dtype, const Pass& pass, const Shape& from) const {
+  const auto without_units = [](Shape shape) {
+    shape.erase(std::remove(shape.begin(), shape.end(), Dim(1)), shape.end());
+    return shape;
+  };
+  if (pass.perm.empty() || from.back() != Dim(1) ||
+      without_units(pass.input) != without_units(from)) {
+    return 0;
+  }
+  const auto perm = rules::keeping_units(Shuffle::of(pass.input, pass.perm), from);
+  if (!perm) return 0;
+  return std::max(
+      0.0, assess(dtype, from, *perm).price.time - assess(dtype, pass.input, pass.perm).price.time);
+}
+
 Spelling Speller::between(DType dtype, Spelling spelling, const Shape& from,
                           const Shape& to) const {
   const Shape* now = &from;
@@ -158,12 +176,26 @@ Spelling Speller::between(DType dtype, Spelling spelling, const Shape& from,
     spelling.assessment +=
         assess({.op = "Reshape", .row = reshape_row_}, dtype, {now, 1}, {&next, 1});
   };
+  if (objective_ == Objective::time && !spelling.passes.empty()) {
+    spelling.assessment.price.time += time_of_units(dtype, spelling.passes[0], from);
+  }
   for (const Pass& pass : spelling.passes) {
     if (pass.input != *now) reshape(pass.input);
     now = &pass.output;
   }
   if (spelling.passes.empty() || to != *now) reshape(to);
   return spelling;
+}
+
+double Speller::time_of_sharing(DType dtype, const Spelling& spelling, const Shape& from,
+                                const Shape& to) const {
+  const Shape& next = spelling.passes.empty() ? to : spelling.passes[0].input;
+  if (objective_ != Objective::time || next == from) return 0;
+  const auto time = [&](bool is_shared) {
+    const NodeView view{.op = "Reshape", .row = reshape_row_, .is_shared = is_shared};
+    return assess(view, dtype, {&from, 1}, {&next, 1}).price.time;
+  };
+  return std::max(0.0, time(true) - time(false));
 }
 
 bool Speller::is_better(const Assessment& a, const Assessment& b) const {
@@ -251,6 +283,7 @@ Node Speller::native_node(const Pass& pass) const {
   const NativeOp& native = *pass.native;
   Node node{.op = native.op, .domain = native.domain};
   node.set(native.attribute, pass.block);
+  if (pass.has_inner_blocks) node.set("mode", std::string("CRD"));
   // An op of the backend's own takes its tensors as they lie, and needs no layout to say so.
   const OpRow* row = dialect_.row(native.domain, native.op);
   if (native.is_channels_last && row != nullptr && (native.domain.empty() || row->laid_out)) {
@@ -266,10 +299,16 @@ Spelling Speller::natively(DType dtype, const Shuffle& shuffle, const Shape& fro
   for (const NativeOp& native : backend_.natives) {
     const OpRow* row = dialect_.row(native.domain, native.op);
     if (row != nullptr && std::ranges::count(row->avoided, dtype) > 0) continue;
+    const Perm order = native.is_channels_last ? Perm{0, 2, 3, 1} : Perm{};
+    const bool has_modes = native.domain.empty() && native.kind == BlockKind::depth_to_space &&
+                           opset_version(dialect_.opsets, "") >= 11;
+    std::vector<BlockOp> ops;
     for (const Dim& block : shuffle.factors) {
       if (!block.is_static()) continue;
-      const BlockOp op{native.kind, block.coefficient(),
-                       native.is_channels_last ? Perm{0, 2, 3, 1} : Perm{}};
+      ops.push_back({native.kind, block.coefficient(), order});
+      if (has_modes) ops.push_back({native.kind, block.coefficient(), order, true});
+    }
+    for (const BlockOp& op : ops) {
       BlockOp back = op;
       if (op.kind == BlockKind::depth_to_space) back.kind = BlockKind::space_to_depth;
       if (op.kind == BlockKind::space_to_depth) back.kind = BlockKind::depth_to_space;
@@ -277,7 +316,7 @@ Spelling Speller::natively(DType dtype, const Shuffle& shuffle, const Shape& fro
       for (const Shape& input : {from, undone ? undone->result : Shape{}}) {
         const auto move = block_move(op, input);
         if (!move || move->shuffle != shuffle) continue;
-        Spelling found{{{input, move->result, {}, &native, op.block}}};
+        Spelling found{{{input, move->result, {}, &native, op.block, op.has_inner_blocks}}};
         const Node node = native_node(found.passes[0]);
         found.assessment = assess({node.domain, node.op, row, &node.layout}, dtype, {&input, 1},
                                   {&move->result, 1});
@@ -291,7 +330,7 @@ Spelling Speller::natively(DType dtype, const Shuffle& shuffle, const Shape& fro
 }
 
 Spelling Speller::in_slices(DType dtype, const Shuffle& shuffle, std::size_t factor,
-                            std::int64_t count) {
+                            std::int64_t count, bool may_nest) {
   Shape factors = factors_of(shuffle);
   const Perm perm = order_of(shuffle);
   Spelling found{
@@ -299,14 +338,21 @@ Spelling Speller::in_slices(DType dtype, const Shuffle& shuffle, std::size_t fac
   Pass& pass = found.passes[0];
   const std::int64_t total = factors[factor].coefficient();
   std::vector<Shape> cut, moved;
+  Assessment each;
   for (std::int64_t k = 0; k < count; ++k) {
     const std::int64_t size = total / count + (k < total % count ? 1 : 0);
     factors[factor] = size;
     pass.slices.push_back({size, Shuffle::of(factors, perm)});
     cut.push_back(slice_of(pass.input, size));
     moved.push_back(slice_of(pass.output, size));
-    found.assessment += whole(dtype, pass.slices.back().shuffle, cut[k], moved[k]).assessment;
-    if (!is_legal(found.assessment)) return {};
+    if (k == 0 || cut[k] != cut[k - 1]) {
+      const Shuffle& part = pass.slices.back().shuffle;
+      each =
+          (may_nest ? spell(dtype, part, cut[k], moved[k]) : whole(dtype, part, cut[k], moved[k]))
+              .assessment;
+    }
+    found.assessment += each;
+    if (!is_legal(found.assessment) || found.assessment.ops > kMostSlicedOps) return {};
   }
   const std::int64_t axis = 1;
   const auto view = [&](const std::string& op) {
@@ -326,25 +372,39 @@ Spelling Speller::in_slices(DType dtype, const Shuffle& shuffle, std::size_t fac
   return found;
 }
 
-/// The fewest slices, along any one factor, of which each can be moved whole.
+/// The fewest slices, along any one factor, of which each can be moved whole. Failing that, the
+/// longest factor is cut as finely as it can be, and each slice is cut again.
 Spelling Speller::in_slices(DType dtype, const Shuffle& shuffle) {
   Spelling best;
+  std::size_t longest = 0;
+  std::int64_t finest = 1;
   for (std::size_t factor = 0; factor < shuffle.factors.size(); ++factor) {
     if (!shuffle.factors[factor].is_static()) continue;
+    Spelling fewest;
     const auto attempt = [&](std::int64_t count) {
-      Spelling found = in_slices(dtype, shuffle, factor, count);
+      Spelling found = in_slices(dtype, shuffle, factor, count, false);
       const bool works = !found.passes.empty() && is_legal(found.assessment);
-      keep_better(best, std::move(found));
+      if (works) fewest = std::move(found);
       return works;
     };
     // Smaller slices are no less legal, so the least count that works is found by halving.
     std::int64_t too_few = 1;
     std::int64_t enough = std::min(kMostSlices, shuffle.factors[factor].coefficient());
+    if (enough > finest) std::tie(longest, finest) = std::pair(factor, enough);
     if (!attempt(enough)) continue;
     while (enough - too_few > 1) {
       const std::int64_t count = (too_few + enough) / 2;
       (attempt(count) ? enough : too_few) = count;
     }
+    // The most slices would often need no Transpose, and leave all its work to the Concat.
+    if (objective_ != Objective::time && !best.passes.empty()) {
+      if (enough > std::ssize(best.passes[0].slices)) continue;
+      if (enough < std::ssize(best.passes[0].slices)) best = {};
+    }
+    keep_better(best, std::move(fewest));
+  }
+  if (best.passes.empty() && finest > 1) {
+    keep_better(best, in_slices(dtype, shuffle, longest, finest, true));
   }
   return best;
 }

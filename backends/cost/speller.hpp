@@ -40,6 +40,7 @@ struct Pass {
   Perm perm;
   const NativeOp* native = nullptr;
   std::int64_t block = 0;
+  bool has_inner_blocks = false;
   std::vector<Slice> slices;
 };
 
@@ -62,6 +63,10 @@ class Speller {
   Spelling spell(DType dtype, const rules::Shuffle& shuffle, const Shape& from, const Shape& to);
   /// One Transpose, as it is given.
   Assessment assess(DType dtype, const Shape& input, const Perm& perm) const;
+  /// How much longer a spelling takes if its operand has other readers too. Some compilers then
+  /// copy the tensor to reshape it.
+  double time_of_sharing(DType dtype, const Spelling& spelling, const Shape& from,
+                         const Shape& to) const;
   /// Whether `fresh` is legal, and better than `old` by more than the error of its time.
   bool is_worth(const Assessment& fresh, const Assessment& old) const;
 
@@ -73,6 +78,7 @@ class Speller {
  private:
   Assessment assess(NodeView view, DType dtype, std::span<const Shape> inputs,
                     std::span<const Shape> outputs) const;
+  double time_of_units(DType dtype, const Pass& pass, const Shape& from) const;
   /// Adds the reshapes to a spelling that has only its passes.
   Spelling between(DType dtype, Spelling spelling, const Shape& from, const Shape& to) const;
   bool is_better(const Assessment& a, const Assessment& b) const;
@@ -86,7 +92,7 @@ class Speller {
                     const Shape& to) const;
   Spelling in_slices(DType dtype, const rules::Shuffle& shuffle);
   Spelling in_slices(DType dtype, const rules::Shuffle& shuffle, std::size_t factor,
-                     std::int64_t count);
+                     std::int64_t count, bool may_nest);
   Spelling whole(DType dtype, const rules::Shuffle& shuffle, const Shape& from, const Shape& to);
 
   const BackendSpec& backend_;

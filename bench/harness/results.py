@@ -41,6 +41,8 @@ class Table:
     rows: list[Row]
     # By column. These columns are plotted.
     targets: dict[str, Target] = field(default_factory=dict)
+    # Two columns that should agree. They are plotted against each other, in scatter.svg.
+    scatter: tuple[str, str] | None = None
 
 
 def describe_machine() -> str:
@@ -102,9 +104,27 @@ def plot(path: Path, machine: str, tables: list[Table]) -> None:
     figure.savefig(path)
 
 
+def scatter(path: Path, table: Table, x: str, y: str) -> None:
+    """On logarithmic axes, so a row with a figure that is not above 0 is left out."""
+    from matplotlib.figure import Figure
+
+    figure = Figure(figsize=(5, 5), layout="constrained")
+    axes = figure.subplots()
+    points = [(float(row[x] or 0), float(row[y] or 0)) for row in table.rows if x in row]
+    points = [point for point in points if min(point) > 0]
+    ends = [min(map(min, points), default=1) / 2, max(map(max, points), default=1) * 2]
+    axes.fill_between(ends, [0.8 * end for end in ends], [1.2 * end for end in ends], color="0.85")
+    axes.loglog([a for a, _ in points], [b for _, b in points], "o", markersize=4)
+    axes.set(xlabel=x, ylabel=y, xlim=ends, ylim=ends, title=f"{table.title}; grey is within 20%")
+    figure.savefig(path)
+
+
 def write_results(folder: Path, machine: str, suites: dict[str, list[Table]]) -> None:
     tables = [table for suite in suites.values() for table in suite]
     (folder / "results.md").write_text(f"# Benchmarks\n\n{machine}\n\n{markdown(tables)}")
     record = {"version": FORMAT_VERSION, "machine": machine, "suites": suites}
     (folder / "results.json").write_text(json.dumps(record, indent=1, default=dataclasses.asdict))
     plot(folder / "results.svg", machine, tables)
+    for table in tables:
+        if table.scatter:
+            scatter(folder / "scatter.svg", table, *table.scatter)

@@ -37,6 +37,7 @@ tensor_lib = static_library(
   'inference/kinds.cpp',
   'inference/subject.cpp',
   'inference/sizes.cpp',
+  'inference/splits.cpp',
   'inference/standard.cpp',
   'inference/views.cpp',
   'inference/walker.cpp',

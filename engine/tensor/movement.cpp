@@ -51,20 +51,6 @@ Small<std::int64_t> in_order_of(const Small<Overlap>& parts, const Small<std::ui
   return order;
 }
 
-/// The permutation of the whole axes of `from` that does `shuffle`, with size-1 axes in place.
-std::optional<Perm> keeping_units(const Shuffle& shuffle, std::span<const Dim> from) {
-  const auto arranged = arrange(shuffle, from);
-  if (!arranged) return {};
-  const auto units = std::count(from.begin(), from.end(), Dim(1));
-  if (arranged->pieces.size() + units != from.size()) return {};
-  Perm perm;
-  const std::int64_t* next = arranged->order.data();
-  for (int axis = 0; axis < std::ssize(from); ++axis) {
-    perm.push_back(from[axis] == 1 ? axis : arranged->pieces[*next++].axis);
-  }
-  return perm;
-}
-
 /// The axes of `longer` that `shorter` lacks, if they all have size 1 and the rest agree.
 std::optional<Perm> extra_units(std::span<const Dim> longer, std::span<const Dim> shorter) {
   Perm axes;
@@ -170,6 +156,19 @@ std::optional<Perm> whole_axes(const Shuffle& shuffle, std::span<const Dim> from
     next = std::find_if(next, loose->end(), [&](auto a) { return (from[a] == 1) == (size == 1); });
     if (next == loose->end() || from[*next] != size) return {};
     perm.push_back(*next++);
+  }
+  return perm;
+}
+
+std::optional<Perm> keeping_units(const Shuffle& shuffle, std::span<const Dim> from) {
+  const auto arranged = arrange(shuffle, from);
+  if (!arranged) return {};
+  const auto units = std::count(from.begin(), from.end(), Dim(1));
+  if (arranged->pieces.size() + units != from.size()) return {};
+  Perm perm;
+  const std::int64_t* next = arranged->order.data();
+  for (int axis = 0; axis < std::ssize(from); ++axis) {
+    perm.push_back(from[axis] == 1 ? axis : arranged->pieces[*next++].axis);
   }
   return perm;
 }

@@ -69,6 +69,9 @@ struct OnePermute {
   Perm perm;
 };
 
+/// The permutation of the whole axes of `from` that does `shuffle`, with size-1 axes in place.
+std::optional<Perm> keeping_units(const Shuffle& shuffle, std::span<const Dim> from);
+
 /// The one with the fewest reshapes among those of at most `max_rank`, and of those the one of the
 /// lowest rank. If even the lowest rank is too high, that one. The shuffle must not be empty.
 OnePermute as_one_permute(const Shuffle& shuffle, std::span<const Dim> from,

@@ -306,12 +306,12 @@ Graph GraphOptimizer::extract() {
     lower_bound_ = solution.lower_bound[kFirstMeasure];
     try {
       return rules::emit_graph(tensors_, graph_, imported_, selected, selection.speller(),
-                               is_kept_);
+                               emitted_);
     } catch (const rules::UnreadableSize& missing) {
       const auto birth = imported_.births.find(missing.symbol);
       if (birth == imported_.births.end() || !kept.insert(missing.symbol).second) {
         job_.stop("sizes");
-        is_kept_.assign(graph_.nodes.size(), true);
+        emitted_ = {std::vector(graph_.nodes.size(), true)};
         return graph_;
       }
       imported_.roots.push_back(imported_.classes[birth->second]);

@@ -6,6 +6,7 @@
 #include <memory>
 
 #include "engine/rewrite/runner.hpp"
+#include "engine/tensor/inference/infer.hpp"
 #include "library/optimizer/lower/blocked.hpp"
 #include "library/optimizer/lower/lowering.hpp"
 #include "library/optimizer/report/report.hpp"
@@ -46,6 +47,8 @@ struct Job {
   std::function<void(GraphOptimizer&)> check;
   /// For each node of the main graph, once that is optimised: whether it is the input's own.
   std::vector<bool> is_kept;
+  /// The symbolic sizes that the main graph splits, as its types were last inferred.
+  std::vector<SplitSize> splits;
   Report report;
 
  private:
@@ -82,8 +85,7 @@ class GraphOptimizer {
 
   /// After extract(): what it chose, and the least that the objective's first measure could be.
   const rules::Choice& choice() const { return choice_; }
-  /// For each node of that graph, whether it is the input's own.
-  const std::vector<bool>& is_kept() const { return is_kept_; }
+  const rules::Emitted& emitted() const { return emitted_; }
   double lower_bound() const { return lower_bound_; }
 
  private:
@@ -116,7 +118,7 @@ class GraphOptimizer {
   std::shared_ptr<BodyCache> body_cache_ = std::make_shared<BodyCache>();
   std::string place_;
   rules::Choice choice_;
-  std::vector<bool> is_kept_;
+  rules::Emitted emitted_;
   double lower_bound_ = 0;
 };
 

@@ -120,7 +120,7 @@ void choose_boundaries(Job& job, Model& model, std::span<const Boundary> free) {
 }
 
 /// Infers the result's types afresh, and compares them with those that it was built with.
-void check_types(const Job& job, Model& model) {
+void check_types(Job& job, Model& model) {
   std::vector<std::vector<TensorType>> built;
   for (const auto& scope : graphs::scopes(model)) {
     built.emplace_back().reserve(scope.graph->values.size());
@@ -129,7 +129,7 @@ void check_types(const Job& job, Model& model) {
   // Folded constants can show that a node of the input was broken all along.
   std::optional<std::string> fault_of_input;
   try {
-    infer_types(model, job.table);
+    job.splits = infer_types(model, job.table);
   } catch (const BrokenNode& error) {
     if (!job.is_kept.at(error.node - model.graph.nodes.data())) {
       throw InternalError(std::string("the result cannot run: ") + error.what());
@@ -154,7 +154,9 @@ void check_types(const Job& job, Model& model) {
 /// lower bound.
 ///
 /// Where a cap has kept orders out, the result has fewer of them, and each then reaches further. So
-/// the search starts again from its result for as long as that pays.
+/// the search starts again from its result for as long as that pays. It also does where a movement
+/// was written in several passes: to hold the orders between the passes of every movement would
+/// fill the e-graph with whole groups, so only those of the chosen ones are tried.
 double search(Job& job, Model& model, Graph& graph, const std::vector<Opset>& opsets,
               const Watcher& watcher) {
   constexpr int kRounds = 4;
@@ -167,16 +169,26 @@ double search(Job& job, Model& model, Graph& graph, const std::vector<Opset>& op
   };
   if (&graph != &model.graph && job.is_out_of_time()) return 0;
   for (int round = 1;; ++round) {
+    // A size that is split stands as its factors, until the inputs get their own types back.
+    std::vector<TensorType> declared;
+    for (const ValueId input : graph.inputs) declared.push_back(graph.values[input].type);
+    if (&graph == &model.graph) restate(graph, job.splits);
     GraphOptimizer optimizer(job, graph, opsets);
     optimizer.saturate(round == 1 ? watcher.iteration : nullptr);
     Graph best = optimizer.extract();
     if (round == 1 && watcher.extracted) watcher.extracted(optimizer);
-    const bool again = !optimizer.planner().caps_reached().empty() && round < kRounds &&
-                       job.options.infer_types && job.seconds() < job.options.limits.seconds &&
-                       measure(best) < kWorthAnother * measure(graph);
+    const bool has_new_orders = job.options.infer_types && optimizer.emitted().has_new_orders;
+    const bool is_promising = optimizer.planner().caps_reached().empty()
+                                  ? has_new_orders
+                                  : measure(best) < kWorthAnother * measure(graph);
+    const bool again = is_promising && round < kRounds && job.options.infer_types &&
+                       job.seconds() < job.options.limits.seconds;
+    if (!again && has_new_orders && job.report.optimal) job.stop("rounds");
     std::ranges::copy_if(graph.values, std::back_inserter(best.values), &GraphValue::is_kept);
     graph = std::move(best);
-    if (&graph == &model.graph) job.is_kept = optimizer.is_kept();
+    for (std::size_t k = 0; k < declared.size(); ++k)
+      graph.values[graph.inputs[k]].type = declared[k];
+    if (&graph == &model.graph) job.is_kept = optimizer.emitted().is_kept;
     if (!again) return optimizer.lower_bound();
     check_types(job, model);  // This also finds the elements of the new lists of axes and sizes.
     job.report.stopped_by = stopped_before;
@@ -189,11 +201,11 @@ double search(Job& job, Model& model, Graph& graph, const std::vector<Opset>& op
 
 std::vector<Boundary> prepare(Job& job, Model& model) {
   raise_calls(model, job.backend);
-  if (job.options.infer_types) infer_types(model, job.table);
+  if (job.options.infer_types) job.splits = infer_types(model, job.table);
   bool respelt = false;
   for (const auto& scope : graphs::scopes(model))
     respelt |= spell_plainly(*scope.graph, job.backend);
-  if (respelt && job.options.infer_types) infer_types(model, job.table);
+  if (respelt && job.options.infer_types) job.splits = infer_types(model, job.table);
   std::vector<Boundary> boundaries =
       parse_boundaries(model, job.table, Side::input, job.options.input_layouts);
   std::ranges::move(parse_boundaries(model, job.table, Side::output, job.options.output_layouts),
@@ -221,7 +233,7 @@ std::vector<Boundary> prepare(Job& job, Model& model) {
   // More can be known now: a layout tells a rank, and a branch that is always taken has become part
   // of its graph. A node that this shows to be broken is the input's fault.
   changed |= !job.backend.layouts.empty() && has_unknown_ranks(model);
-  if (changed && job.options.infer_types) infer_types(model, job.table);
+  if (changed && job.options.infer_types) job.splits = infer_types(model, job.table);
   job.domains.offer(model, job.table);
   return boundaries;
 }

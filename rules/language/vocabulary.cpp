@@ -138,7 +138,7 @@ class Vocabulary {
   // Tensors.
 
   ShapeId shape_of(Value tensor) const { return tensors_.facts(tensor.as_class()).shape; }
-  bool can_move(ShapeId id) const { return id != kNoShape && rules::is_movable(moves_.shape(id)); }
+  bool can_move(ShapeId id) const { return id != kNoShape && is_movable(moves_.shape(id)); }
   Result moved(Value tensor, AttrId move) {
     if (moves_.is_identity(move)) return tensor;
     return tensors_.graph().add({tensors_.ops().permute, move}, {tensor.as_class()}).id;

@@ -9,12 +9,13 @@
 namespace untwist::rules {
 namespace {
 
-bool is_movable(const TensorType& type) { return type.shape && rules::is_movable(*type.shape); }
+bool has_movable_shape(const TensorType& type) { return type.shape && is_movable(*type.shape); }
 
 /// Whether these tensors can move, and have this rank.
 bool have_rank(const Site& site, std::initializer_list<std::size_t> tensors, std::size_t rank) {
   return std::ranges::all_of(tensors, [&](std::size_t k) {
-    return k < site.types.size() && is_movable(site.types[k]) && site.shape(k).size() == rank;
+    return k < site.types.size() && has_movable_shape(site.types[k]) &&
+           site.shape(k).size() == rank;
   });
 }
 
@@ -64,8 +65,7 @@ std::optional<Reordering> reorder_indexed(const Site& site, const Trigger& trigg
                                           const Dialect&) {
   constexpr std::size_t kIndices = 1, kSlices = 2;
   const auto order = whole_order(site, trigger);
-  if (site.types.size() < 3 || !order ||
-      !std::ranges::all_of(site.types, [](auto& type) { return is_movable(type); }) ||
+  if (site.types.size() < 3 || !order || !std::ranges::all_of(site.types, has_movable_shape) ||
       trigger.tensor == kIndices || site.constancy[kIndices] < Constancy::computable ||
       site.operation.node.int_or("batch_dims", 0) != 0 || site.shape(kIndices).empty()) {
     return {};

@@ -4,7 +4,7 @@ namespace untwist::test {
 namespace {
 
 TEST_CASE("every shipped backend passes the checks that a user's file gets") {
-  REQUIRE(shipped_backends().size() == 11);
+  REQUIRE(shipped_backends().size() == 12);
   for (const EmbeddedFile& file : backend_files()) {
     const BackendSpec backend = BackendSpec::parse(Source(file));
     CHECK(backend.name + ".toml" == file.name);

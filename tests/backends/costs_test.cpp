@@ -28,7 +28,7 @@ TEST_CASE("a permute is measured by its last axes, its run and its swaps") {
   CHECK(std::tuple(it.from1, it.from2, it.from3) == std::tuple(1, 2, 4));
   CHECK(std::tuple(it.swaps, it.inner_swaps, it.far_swaps) == std::tuple(1, 1, 0));
   const Measures turned = measures("x: f32[2,3,5]; y = Transpose(x)");
-  CHECK(std::tuple(turned.run, turned.swaps, turned.far_swaps) == std::tuple(2, 1, 1));
+  CHECK(std::tuple(turned.run, turned.swaps, turned.far_swaps) == std::tuple(1, 1, 1));
 }
 
 TEST_CASE("other ops are measured by the axes that they work along") {

@@ -85,15 +85,17 @@ TEST_CASE("a permute is cheap, dear or illegal") {
 }
 
 TEST_CASE("a hard limit names the node and its tensor, and spares what reads only constants") {
-  const BackendSpec backend = backend_of("[limits.flat]\nops = 'Relu'\nmax_rank = 2");
+  const BackendSpec backend = backend_of("[limits.small]\nops = 'Relu'\nmax_elements = 4");
   Sketch sketch;
   sketch.add("Relu", {sketch.constant(wave({2, 2, 2}))});
   infer_types(sketch.model, op_table(backend));
   CHECK(count_offenders(sketch.model, backend) == 0);
   sketch.add("Relu", {sketch.input("x", {2, 2, 2})});
-  CHECK(error_of([&] { optimize(sketch.model, backend); })
-            .ends_with("breaks npu's limit 'flat': the rank is 3, and at most 2 is allowed; "
-                       "it reads 'x': f32[2,2,2]"));
+  CHECK(
+      error_of([&] { optimize(sketch.model, backend); })
+          .ends_with(
+              "breaks npu's limit 'small': the number of elements is 8, and at most 4 is allowed; "
+              "it reads 'x': f32[2,2,2]"));
 }
 
 }  // namespace

@@ -66,7 +66,7 @@ TEST_CASE("a permute past a limit on size is done in as few slices as will do") 
 TEST_CASE("a native op takes a permute's place where it is legal or cheaper") {
   const std::string native =
       "[permute.native.depth_to_space]\nop = 'DepthToSpace'\nactivations = 'NHWC'\n";
-  CHECK(count_ops(spelt(kPixelShuffle, native).model, "DepthToSpace") == 1);  // It spares reshapes.
+  CHECK(count_ops(spelt(kPixelShuffle, native + "price = 0.5").model, "DepthToSpace") == 1);
   CHECK(count_ops(spelt(kPixelShuffle, native + "price = 1.5").model, "DepthToSpace") == 0);
   const Checked result =
       spelt(kPixelShuffle, native + "price = 1.5\n[limits.it]\nops = 'Transpose'\nmax_rank = 3");

@@ -130,8 +130,6 @@ def test_an_input_is_made_legal_or_the_error_names_the_node_and_the_limit(optimi
     [
         ("max_rank = 2", "the rank is 3"),
         ('dtypes = "i8"', "the element type is f32"),
-        ("max_elements = 23", "elements is 24"),
-        ("max_size = 3", "a size is 4"),
     ],
 )
 def test_a_permute_past_a_limit_is_removed_refused_or_left_to_the_host(

@@ -28,6 +28,7 @@ DEMANDS = {
     "xnnpack": (PLANAR | NORMS | {"ReduceMean"}, 4, "OHWI", "IHWO"),
     "qnn": (PLANAR | NORMS, 5, "HWIO", "HWIO"),
     "litert": (PLANAR, 5, "OHWI", "IHWO"),
+    "litert-gpu": (PLANAR, 4, "OHWI", "IHWO"),
 }
 PERMUTES = {"Transpose", "transpose", "permute_copy", "transpose_copy"}
 
@@ -77,7 +78,7 @@ def faults(model, backend):
     for step in steps(model):
         op = step.op
         if op == "Transpose":
-            found["rank"] += step.rank > {"cortex-m": 4, "qnn": 5}.get(backend, 6)
+            found["rank"] += step.rank > {"cortex-m": 4, "qnn": 5, "litert-gpu": 4}.get(backend, 6)
             found["type"] += arm and step.dtype == TensorProto.INT64
         if op == "Softmax" and backend in ("cortex-m", "xnnpack", "qnn"):
             found["softmax"] += step.axes([attribute(step.node, "axis", -1)]) != [step.rank - 1]

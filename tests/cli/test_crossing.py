@@ -42,6 +42,9 @@ Sigmoid HardSigmoid HardSwish Softplus Softsign IsInf IsNaN Identity Dropout"""
 REDUCTIONS = """ReduceSum ReduceMean ReduceMax ReduceMin ReduceProd ReduceL1 ReduceL2 ReduceLogSum
 ReduceLogSumExp ReduceSumSquare"""
 COMPARISONS = "Equal Greater Less GreaterOrEqual LessOrEqual"
+# ONNX Runtime has only a schema for it, so no values are compared.
+WITHOUT_KERNEL = {"com.microsoft.QLinearReduceMean"}
+SOFTMAX = "SCALE, 0.00390625, u8[] [0]"
 
 EXAMPLES = [
     *each(UNARY, 20, "OP(x)"),
@@ -147,6 +150,10 @@ EXAMPLES = [
     *each("com.microsoft.QLinearLeakyRelu", 18, "OP(BYTES, SCALE, SCALE)"),
     *each("com.microsoft.QLinearAdd", 18, "OP(BYTES, SCALE, u8[4] random, SCALE, SCALE)"),
     *each("com.microsoft.QLinearMul", 18, "OP(BYTES, SCALE, u8[4] random, SCALE, SCALE)"),
+    *each("com.microsoft.QLinearConcat", 18, "OP(SCALE, BYTES, SCALE, BYTES, SCALE, axis=1)"),
+    *each("com.microsoft.QLinearReduceMean", 18, "OP(BYTES, SCALE, SCALE, axes=[1], keepdims=1)"),
+    *each("com.microsoft.QLinearSoftmax", 18, f"OP(BYTES, {SOFTMAX}, axis=1, opset=13)"),
+    *each("com.microsoft.QLinearSoftmax", 12, f"OP(BYTES, {SOFTMAX}, axis=2, opset=12)", SPATIAL),
     *each("com.microsoft.DynamicQuantizeMatMul", 18, "OP(x, u8[4,4] random, SCALES)", ROWS),
     *each("com.microsoft.MatMulIntegerToFloat", 18, "OP(BYTES, u8[4,4] random, 0.5, VECTOR)", ROWS),
     *each("com.microsoft.QLinearWhere", 18, "OP(BOOLS, BYTES, SCALE, u8[4] random, SCALE, SCALE)"),
@@ -178,7 +185,7 @@ def test_the_permutes_cancel(untwist, tmp_path, name, opset, call, perm, back):
         try:
             expected = results(runner, before)
         except Exception:  # It lacks the op or the opset.
-            assert runner is not RUNNERS[-1]
+            assert runner is not RUNNERS[-1] or name in WITHOUT_KERNEL
             continue
         found = results(runner, after)
         if expected.dtype.kind == "f":

@@ -21,6 +21,7 @@ PAGES = [
     "backend-file",
     "ops",
     "architecture",
+    "costs",
 ]
 BLOCK = re.compile(r"^```(\w*)\n(.*?)^```$", re.MULTILINE | re.DOTALL)
 TYPED = re.compile(r"^(?:untwist|    \.\.\.)> (.*)$", re.MULTILINE)

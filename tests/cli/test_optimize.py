@@ -49,7 +49,7 @@ def test_the_example(optimize, example, backend, before, after):
 def test_the_report_has_the_keys_that_the_manual_lists(optimize, example):
     table = (ROOT / "docs/optimize.md").read_text().partition("## The report")[2]
     listed = re.findall(r"`(\w+)`", " ".join(re.findall(r"^\| (`.*?) \|", table, re.MULTILINE)))
-    assert sorted(optimize(example)[1]) == sorted(listed)
+    assert sorted(optimize(example, "-b", "ethos-u55")[1]) == sorted(listed)
 
 
 def test_the_manual_has_every_option(untwist):
@@ -138,7 +138,7 @@ def test_random_graphs_agree_in_onnx_runtime(untwist, tmp_path):
 @pytest.mark.parametrize(
     ("flags", "message"),
     [
-        (["--objective", "speed"], "count or bytes"),
+        (["--objective", "speed"], "count, bytes or time"),
         (["--backend", "nhcw"], "nhwc"),
         (["--time-limit", "soon"], "--time-limit"),
     ],

@@ -6,7 +6,7 @@ import re
 
 import numpy as np
 import pytest
-import random_tflite
+import tflite_differential
 import tflite_files as tfl
 from conftest import ROOT
 from tflite_files import NCHW, NHWC, Builder, options, schema
@@ -383,7 +383,7 @@ def test_converting_is_refused(untwist, tmp_path):
 @pytest.mark.parametrize("first_seed", [0, 100, 200])
 def test_random_graphs(tmp_path, first_seed):
     before, after = sum(
-        random_tflite.check(seed, tmp_path) for seed in range(first_seed, first_seed + 100)
+        tflite_differential.check(seed, tmp_path) for seed in range(first_seed, first_seed + 100)
     )
     assert after < before / 2
 
@@ -467,3 +467,31 @@ def test_litert_has_each_version_that_may_be_written(kernels):
             )
     assert len(model.operatorCodes) > 90
     tfl.load(tfl.pack(model), kernels)
+
+
+def pixel_shuffle():
+    b = Builder()
+    cut = b.reshape(b.input((1, 4, 5, 12)), [1, 4, 5, 2, 2, 3])
+    return b.finish(b.reshape(b.transpose(cut, [0, 1, 3, 2, 4, 5]), [1, 8, 10, 3]))
+
+
+def test_no_tensor_is_left_past_the_rank_of_the_gpu(optimise):
+    result = tfl.unpack(optimise(pixel_shuffle(), "-b", "litert-gpu"))
+    assert max(len(tensor.shape) for tensor in result.subgraphs[0].tensors) == 4
+
+
+def test_a_native_op_is_written_where_it_is_cheaper(optimise, tmp_path):
+    backend = tmp_path / "b.toml"
+    native = "[permute.native.depth_to_space]\nprice = 0.5\n"
+    backend.write_text(f'format = 1\nextends = "litert-gpu"\n{native}')
+    assert tfl.op_names(optimise(pixel_shuffle(), "-b", backend)) == ["DEPTH_TO_SPACE"]
+
+
+def test_a_permute_past_a_size_limit_is_done_in_slices(optimise, tmp_path):
+    backend = tmp_path / "b.toml"
+    limit = '[limits.size]\nops = "Transpose"\nmax_elements = 60\n'
+    backend.write_text(f'format = 1\nextends = "litert-gpu"\n{limit}')
+    b = Builder()
+    model = b.finish(b.transpose(b.input((6, 4, 5), np.int8, Q), [0, 2, 1]))
+    names = [name for name in tfl.op_names(optimise(model, "-b", backend)) if name != "RESHAPE"]
+    assert names == ["SPLIT_V", "TRANSPOSE", "TRANSPOSE", "CONCATENATION"]

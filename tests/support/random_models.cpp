@@ -18,13 +18,13 @@ struct Totals {
   std::uint64_t runs = 0, wrong = 0, refused = 0, unproved = 0, before = 0, after = 0;
 };
 
-/// Whether a second run finds fewer nodes for the host, or gains on the objective's first measure.
+/// Whether a second run leaves fewer nodes to the host, or gains on the objective's first measure.
 bool improves(Checked first, const BackendSpec& backend, const Options& options) {
-  const Report report = optimize(first.model, backend, options);
-  if (report.host_nodes.size() != report.host_nodes_before) return true;
-  if (report.objective == Objective::bytes) return report.after.bytes < report.before.bytes;
-  if (report.objective == Objective::count) return report.lower_bound < first.report.lower_bound;
-  return report.cost && report.cost->after < report.cost->before * (1 - backend.costs.error);
+  const Report second = optimize(first.model, backend, options);
+  if (second.host_nodes.size() < first.report.host_nodes.size()) return true;
+  if (second.objective != Objective::time) return second.lower_bound < first.report.lower_bound;
+  // Gains within the error are left on purpose, and a second run doubts only its own changes.
+  return second.cost && second.cost->after < second.cost->before * (1 - backend.costs.error);
 }
 
 void check(std::uint64_t seed, const check::Case& given, const BackendSpec& backend,

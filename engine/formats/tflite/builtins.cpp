@@ -72,7 +72,7 @@ constexpr auto kBuiltins = std::to_array<Builtin>({
     {"SQUARED_DIFFERENCE", Form::plain, "0 1", 76, "", kNarrow},
     {"SUB", Form::plain, "0 1", 28, kSumFields, "i8=2 rank5=3@2.3.0"},
     // Orders and views.
-    {"DEPTH_TO_SPACE", Form::blocks, "0", 94, "blocksize", kNarrow},
+    {"DEPTH_TO_SPACE", Form::blocks, "0", 94, "blocksize"},
     {"SPACE_TO_DEPTH", Form::blocks, "0", 19, "blocksize", kNarrow},
     {"EXPAND_DIMS", Form::expand_dims, "0 axis", 52},
     {"RESHAPE", Form::reshape, "0 1?", 17, "new_shape"},

@@ -13,13 +13,26 @@ struct BrokenNode : InputError {
   const Node* node;
 };
 
+/// A size that a Reshape of the main graph cuts into equal pieces, so that it is `pieces`.
+struct SplitSize {
+  Symbol whole;
+  /// A number times one symbol.
+  Dim pieces;
+};
+
+/// States the sizes of a graph's values in terms of their pieces.
+void restate(Graph& graph, std::span<const SplitSize> splits);
+
 /// Sets Value::type and Value::elements in the main graph, its bodies and the model's functions.
 ///
 /// What it states is true on every run that succeeds. A declared type is believed only for graph
 /// inputs, and where inference knows nothing. A size that it cannot work out is a symbol, which
-/// first appears alone, as one whole axis of an input or a result. A function's values get the
+/// first appears as one axis of an input or a result. A function's values get the
 /// types that hold at all of its calls. Throws BrokenNode.
-void infer_types(Model& model, const OpTable& table);
+///
+/// Returns the sizes that are split. The main graph's values are restated by those, but for its
+/// inputs and outputs. A run on empty data is set aside there, as its sizes need not divide.
+std::vector<SplitSize> infer_types(Model& model, const OpTable& table);
 
 /// The same for one graph, whose inputs and captures have their types.
 void infer_types(Graph& graph, const std::vector<Opset>& opsets, SymbolTable& symbols,

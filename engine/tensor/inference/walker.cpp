@@ -75,6 +75,7 @@ void Walker::infer(Graph& graph, const std::vector<Opset>& opsets) {
     captures[k].elements = graph.values[graph.captures[k]].elements;
   }
   walk(graph, opsets, as_declared(graph.inputs), captures, true);
+  if (splits_ != nullptr) restore_wholes(graph);
 
   // Each call has been followed with its own operands. A last pass over each function leaves the
   // types that hold at all of them.
@@ -102,8 +103,12 @@ std::vector<Fact> Walker::walk(Graph& graph, const std::vector<Opset>& opsets,
   active_.push_back(&graph);
   start(frame, inputs, captures);
   for (std::size_t k = 0; k < graph.nodes.size();) {
-    visit(frame, graph.nodes[k++]);
+    Node& node = graph.nodes[k++];
+    visit(frame, node);
+    const bool finds_splits = splits_ != nullptr && always_runs;
+    if (finds_splits && node.is("Reshape")) note_splits(graph, node);
     if (frame.declared == nullptr && frame.has_believed) {
+      if (finds_splits) splits_->clear();
       start(frame, inputs, captures);
       k = 0;
     }
@@ -285,8 +290,16 @@ void Walker::publish(Graph& graph) const {
 
 }  // namespace inference
 
-void infer_types(Model& model, const OpTable& table) {
-  inference::Walker(model.functions, model.symbols, table).infer(model.graph, model.opsets);
+std::vector<SplitSize> infer_types(Model& model, const OpTable& table) {
+  std::vector<SplitSize> splits;
+  inference::Walker walker(model.functions, model.symbols, table);
+  // A body or a function would go on seeing the whole sizes.
+  const auto has_bodies = [](const Node& node) { return !node.bodies.empty(); };
+  if (model.functions.empty() && std::ranges::none_of(model.graph.nodes, has_bodies)) {
+    walker.find_splits(splits);
+  }
+  walker.infer(model.graph, model.opsets);
+  return splits;
 }
 
 void infer_types(Graph& graph, const std::vector<Opset>& opsets, SymbolTable& symbols,

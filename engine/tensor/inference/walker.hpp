@@ -8,6 +8,7 @@
 #include <unordered_map>
 #include <vector>
 
+#include "engine/tensor/inference/infer.hpp"
 #include "engine/tensor/inference/subject.hpp"
 
 namespace untwist::inference {
@@ -38,6 +39,8 @@ class Walker {
 
   /// Infers a graph whose inputs and captures have their types, and then every function.
   void infer(Graph& graph, const std::vector<Opset>& opsets);
+  /// Makes infer() look for the sizes that the outermost graph splits, and add them here.
+  void find_splits(std::vector<SplitSize>& splits) { splits_ = &splits; }
 
  private:
   /// One pass over one graph.
@@ -73,6 +76,10 @@ class Walker {
   void assign(Frame& frame, ValueId value, Fact fact);
   void publish(Graph& graph) const;
 
+  // splits.cpp: symbolic sizes that are cut into factors.
+  void note_splits(Graph& graph, const Node& reshape);
+  void restore_wholes(Graph& graph) const;
+
   // flow.cpp: bodies, calls and sequences. Each gives the facts of a node's results.
   std::optional<std::vector<Fact>> follow(Frame& frame, Node& node, const OpRow* row);
   std::vector<Fact> enter(const Frame& frame, Body& body, std::span<const Fact> inputs);
@@ -98,6 +105,7 @@ class Walker {
   bool follows_calls_ = true;
   bool has_missed_a_call_ = false;
   std::vector<TensorType> results_;
+  std::vector<SplitSize>* splits_ = nullptr;
 };
 
 }  // namespace untwist::inference

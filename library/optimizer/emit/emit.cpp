@@ -38,7 +38,8 @@ class Emitter {
         names_(egraph_.class_id_count(), kNoValue),
         copies_(original.values.size(), kNoValue) {}
 
-  Graph run(std::vector<bool>& is_kept) {
+  Graph run(Emitted& emitted) {
+    std::vector<bool>& is_kept = emitted.is_kept;
     graph_.name = original_.name;
     graph_.passthrough = original_.passthrough;
     graph_.nodes.reserve(original_.nodes.size());
@@ -59,6 +60,7 @@ class Emitter {
     in_order_of_need(all, write);
     for (const ValueId value : original_.outputs) graph_.outputs.push_back(write_output(value));
     is_kept.resize(graph_.nodes.size());
+    emitted.has_new_orders = writer_.has_written_passes();
     return std::move(graph_);
   }
 
@@ -449,8 +451,8 @@ class Emitter {
 }  // namespace
 
 Graph emit_graph(const TensorEGraph& tensors, const Graph& original, const Imported& imported,
-                 const Selected& selected, Speller& speller, std::vector<bool>& is_kept) {
-  return Emitter(tensors, original, imported, selected, speller).run(is_kept);
+                 const Selected& selected, Speller& speller, Emitted& emitted) {
+  return Emitter(tensors, original, imported, selected, speller).run(emitted);
 }
 
 }  // namespace untwist::rules

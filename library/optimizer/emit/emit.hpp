@@ -26,9 +26,17 @@ struct Selected {
   std::vector<Fate> fates;
 };
 
+/// What is known of a graph that has been written.
+struct Emitted {
+  /// For each of its nodes, whether it is one of the original's.
+  std::vector<bool> is_kept;
+  /// Whether a movement has become several, with orders between them that the e-graph lacks.
+  bool has_new_orders = false;
+};
+
 /// The graph of the chosen nodes, with the interface of `original`, from which `imported` came.
-/// Sets `is_kept` to whether each of its nodes is one of the original's. Throws UnreadableSize.
+/// Throws UnreadableSize.
 Graph emit_graph(const TensorEGraph& tensors, const Graph& original, const Imported& imported,
-                 const Selected& selected, Speller& speller, std::vector<bool>& is_kept);
+                 const Selected& selected, Speller& speller, Emitted& emitted);
 
 }  // namespace untwist::rules

@@ -133,6 +133,7 @@ void GraphWriter::move(ValueId operand, const Shuffle& shuffle, const Shape& fro
                        ValueId result) {
   const DType dtype = graph_.values[result].type.dtype;
   const std::vector<Pass> passes = speller_.spell(dtype, shuffle, from, to).passes;
+  has_written_passes_ |= passes.size() > 1;
   const Shape* now = &from;
   for (const Pass& pass : passes) {
     if (pass.input != *now) {

@@ -33,6 +33,8 @@ class GraphWriter {
   /// Writes `result` as a movement of `operand`, in the ops that the speller finds best.
   void move(ValueId operand, const Shuffle& shuffle, const Shape& from, const Shape& to,
             ValueId result);
+  /// Whether any movement so far took several passes.
+  bool has_written_passes() const { return has_written_passes_; }
   /// Gives the DequantizeLinear that wrote this value, if there is one, the zero point that it left
   /// out. To move a Transpose past one without, ONNX Runtime requantises as if the type were u8.
   void state_zero_point(ValueId dequantised);
@@ -60,6 +62,7 @@ class GraphWriter {
   const Dialect& dialect_;
   Speller& speller_;
   std::int64_t opset_;
+  bool has_written_passes_ = false;
   std::map<Symbol, Place> places_;
   /// The index of each DequantizeLinear that has no zero point, by its result.
   std::map<ValueId, std::size_t> without_zero_point_;

@@ -200,7 +200,8 @@ void Selection::add_node(NodeId node) {
                          .is_in_unit = is_in_unit,
                          .is_folded = max_copied_bytes_ > 0 && orbits_.is_movement(node) &&
                                       tensors_.facts(own).constancy != rules::Constancy::live,
-                         .is_second_copy = is_evaluated && readers_[orbit] > 1});
+                         .is_second_copy = is_evaluated && readers_[orbit] > 1,
+                         .is_shared = readers_[orbit] > 1});
   if (!cost) return;
   const bool computes = orbits_.computes(node);
   const std::uint32_t group = computes       ? orbits_.group_of(node)

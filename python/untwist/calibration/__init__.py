@@ -28,7 +28,7 @@ _LEAST_MEASURED = 16
 
 @dataclass(frozen=True)
 class Errors:
-    """How far estimates were from measurements, as parts of those, on models that were not fitted."""
+    """How far estimates were off, as parts of the measurements, on models that were not fitted."""
 
     models: int
     median: float
@@ -51,8 +51,8 @@ def calibrate(
     """Gives the errors for each family of ops, and under "models" those for chains of ops.
 
     Args:
-        output: The backend file. If it exists, its calibrated costs are replaced and the rest stays.
-        effort: Scales the number of models, which is about 14,000 at 1.
+        output: The backend file. If it exists, only its calibrated costs are replaced.
+        effort: Scales the number of models, which is about 15,000 at 1.
         journal: A file that keeps the measurements, so that another run need not take them again.
             By default it lies beside `output`, and is deleted at the end.
         progress: Called after each model.
@@ -105,15 +105,13 @@ class _Calibration:
     def add(self, family: Family, count: int) -> None:
         rows, costs, wholes = [], [], []
         for seed in range(count):
-            models = list(family.models(seed, list(self._target.dtypes)))
-            whole, *bare = map(self._journal.cost, models)
-            nodes = _nodes(models[0])
-            if family.is_folded:
-                nodes = [node for node in nodes if node.op != "tflite::MUL"]
-            if whole and None not in bare and len(nodes) == 1:
-                rows.append(nodes[0].measures)
+            model, padding, place = family.sample(seed, self._target.dtypes)
+            whole = self._journal.cost(model)
+            twice = self._journal.cost(padding) if whole and padding else self._overhead
+            if whole and twice is not None:
+                rows.append(_nodes(model)[place].measures)
                 # An op that is folded away still counts for a little, so that none is made idly.
-                costs.append(max(whole - (bare[0] or 0 if bare else self._overhead), whole / 100))
+                costs.append(max(whole - (twice + self._overhead) / 2, whole / 100))
                 wholes.append(whole)
             self._step()
         if len(rows) < _LEAST_MEASURED:
@@ -121,7 +119,7 @@ class _Calibration:
         table = {name: np.array([row[name] for row in rows]) for name in rows[0]}
         measured, held = np.array(costs), np.arange(len(rows)) % _HELD_OUT == 0
         fitted = {name: column[~held] for name, column in table.items()}
-        cases = self.entries[family] = fit(fitted, measured[~held], 2 + len(rows) // 70)
+        cases = self.entries[family] = fit(fitted, measured[~held], 3 + len(rows) // 60)
         self.errors[family.name] = (abs(predict(cases, table) - measured) / wholes)[held]
 
     def check(self, backend: Path, count: int) -> None:

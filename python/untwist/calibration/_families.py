@@ -2,9 +2,10 @@
 
 import math
 import random
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
@@ -23,7 +24,13 @@ class Draw:
         self.sketch = Sketch(dtype)
         #: Whether each input passes through an op before it is used.
         self._padded = padded
-        self.inputs: list[Shape] = []
+        #: The shapes of the ops that stand around the one that is measured.
+        self.pads: list[Shape] = []
+        #: A compiler may give an op that does not broadcast any shape, and it then stores that op's
+        #: tensors plainly. So the ops around one that broadcasts must do so too.
+        self.pads_broadcast = False
+        #: Outputs besides the op's own.
+        self.others: list[Tensor] = []
 
     def size(self, wanted: float) -> int:
         wanted = min(max(wanted, 2), _LONGEST)
@@ -51,12 +58,13 @@ class Draw:
         return (batch, *self.shape(2, 8000 / batch), self.between(2, 256))
 
     def input(self, shape: Shape) -> Tensor:
-        self.inputs.append(shape)
         made = self.sketch.input(shape)
         return self.pad(made) if self._padded else made
 
     def pad(self, x: Tensor) -> Tensor:
-        return self.sketch.op("MUL", [x, x], x.shape, options="Mul")[0]
+        self.pads.append(x.shape)
+        other = self.sketch.input(x.shape[-1:]) if self.pads_broadcast else x
+        return self.sketch.op("MUL", [x, other], x.shape, options="Mul")[0]
 
 
 def _with(shape: Shape, axis: int, size: int) -> Shape:
@@ -81,19 +89,26 @@ def _view(draw: Draw) -> list[Tensor]:
     axis = draw.random.randrange(len(shape) - 1)
     merged = (*shape[:axis], shape[axis] * shape[axis + 1], *shape[axis + 2 :])
     start, end = draw.random.sample([shape, merged], 2)
-    return draw.sketch.op("RESHAPE", [draw.input(start), draw.sketch.numbers(end)], end)
+    x = draw.input(start)
+    if draw.random.random() < 0.4:
+        draw.others.append(draw.pad(x))
+    return draw.sketch.op("RESHAPE", [x, draw.sketch.numbers(end)], end)
 
 
 def _unary(draw: Draw, x: Tensor | None = None) -> list[Tensor]:
     x = x or draw.input(draw.activation())
+    if draw.sketch.dtype == np.int32:  # It has no tables. This is what a change of scale does.
+        return draw.sketch.op("ADD", [x, draw.sketch.numbers(1)], x.shape, options="Add")
     return draw.sketch.op("TANH", [x], x.shape)
 
 
 def _binary(name: str, table: str, draw: Draw, x: Tensor | None = None) -> list[Tensor]:
-    x = x or draw.input(draw.activation())
+    shape = x.shape if x else draw.activation()
     chance = draw.random.choice([0, 0.4, 0.7])
-    other = tuple(1 if draw.random.random() < chance else size for size in x.shape)
-    return draw.sketch.op(name, [x, draw.input(other)], x.shape, options=table)
+    other = tuple(1 if draw.random.random() < chance else size for size in shape)
+    draw.pads_broadcast = 1 < math.prod(other) < math.prod(shape)
+    x = x or draw.input(shape)
+    return draw.sketch.op(name, [x, draw.sketch.input(other)], x.shape, options=table)
 
 
 def _reduce(name: str, draw: Draw) -> list[Tensor]:
@@ -220,6 +235,14 @@ def _pool(draw: Draw) -> list[Tensor]:
     return draw.sketch.op("MAX_POOL_2D", [x], result, options="Pool2D", **fields)
 
 
+class Sample(NamedTuple):
+    model: bytes
+    #: Without the op, and with each op around it twice in a row. None if it stands alone.
+    padding: bytes | None
+    #: Of the op among the model's.
+    place: int
+
+
 @dataclass(frozen=True)
 class Family:
     name: str
@@ -229,29 +252,31 @@ class Family:
     build: Callable[[Draw], list[Tensor]]
     #: The models that measure it at an effort of 1.
     count: int = 300
-    #: Whether compilers fold it into its neighbours. It is then measured between other ops, and
-    #: what those cost alone is taken off.
-    is_folded: bool = False
+    #: Whether it is measured between other ops, whose own cost is then taken off. Compilers fold
+    #: some ops into their neighbours, and store the tensors between ops in formats of their own.
+    is_padded: bool = False
     #: Whether it is measured on each of the target's element types, and not only the first.
     has_widths: bool = False
 
-    def models(self, seed: int, dtypes: list[str]) -> Iterator[bytes]:
-        """The model, and for a folded family the same without its op."""
+    def sample(self, seed: int, dtypes: Sequence[str]) -> Sample:
         pick = random.Random(seed)
         dtype = pick.choice(dtypes) if self.has_widths and pick.random() < 0.4 else dtypes[0]
-        draw = Draw(f"{self.name} {seed}", dtype, padded=self.is_folded)
+        draw = Draw(f"{self.name} {seed}", dtype, padded=self.is_padded)
         results = self.build(draw)
-        yield draw.sketch.finish(list(map(draw.pad, results)) if self.is_folded else results)
-        if self.is_folded:
-            bare = Draw("", dtype, padded=True)
-            shapes = [*draw.inputs, *(each.shape for each in results)]
-            yield bare.sketch.finish(list(map(bare.input, shapes)))
+        place = len(draw.pads)
+        if not self.is_padded:
+            return Sample(draw.sketch.finish(results), None, place)
+        results = list(map(draw.pad, results))
+        pairs = Draw("", dtype, padded=True)
+        pairs.pads_broadcast = draw.pads_broadcast
+        twice = pairs.sketch.finish([pairs.pad(pairs.input(shape)) for shape in draw.pads])
+        return Sample(draw.sketch.finish([*results, *draw.others]), twice, place)
 
 
 #: A node takes the first entry that is for it, so the families that name ops come first.
 FAMILIES = [
     Family("permute", "Transpose", "", _permute, 6000, has_widths=True),
-    Family("view", "", "view", _view, is_folded=True),
+    Family("view", "", "view", _view, is_padded=True),
     Family(
         "blocks",
         "DepthToSpace SpaceToDepth tflite::DEPTH_TO_SPACE tflite::SPACE_TO_DEPTH",
@@ -263,32 +288,42 @@ FAMILIES = [
         "Add Sub tflite::ADD tflite::SUB",
         "",
         partial(_binary, "ADD", "Add"),
-        600,
+        1500,
         has_widths=True,
+        is_padded=True,
     ),
-    Family("multiply", "Mul tflite::MUL", "", partial(_binary, "MUL", "Mul"), 600, has_widths=True),
+    Family(
+        "multiply",
+        "Mul tflite::MUL",
+        "",
+        partial(_binary, "MUL", "Mul"),
+        1500,
+        has_widths=True,
+        is_padded=True,
+    ),
     Family(
         "squared_difference",
         "tflite::SQUARED_DIFFERENCE",
         "",
         partial(_binary, "SQUARED_DIFFERENCE", "SquaredDifference"),
+        is_padded=True,
     ),
-    Family("elementwise", "", "elementwise", _unary),
+    Family("elementwise", "", "elementwise", _unary, 500, has_widths=True, is_padded=True),
     Family("mean", "ReduceMean tflite::MEAN", "global_pool", partial(_reduce, "MEAN"), 800),
-    Family("sum", "ReduceSum tflite::SUM", "", partial(_reduce, "SUM"), 800),
+    Family("sum", "ReduceSum tflite::SUM", "", partial(_reduce, "SUM"), 1600, has_widths=True),
     Family("softmax", "Softmax LogSoftmax tflite::SOFTMAX tflite::LOG_SOFTMAX", "", _softmax),
     Family(
         "slice",
         "Slice tflite::SLICE tflite::STRIDED_SLICE tflite::STEPPED_SLICE tflite::UNPACK",
         "",
         _slice,
-        is_folded=True,
+        is_padded=True,
     ),
-    Family("split", "Split", "split", _split, is_folded=True),
+    Family("split", "Split", "split", _split, is_padded=True),
     Family("gather", "Gather", "gather", _gather),
     Family("reduce", "", "reduce", partial(_reduce, "REDUCE_MAX"), 600),
-    Family("concat", "", "concat", _concat, is_folded=True),
-    Family("pad", "", "pad", _pad, is_folded=True),
+    Family("concat", "", "concat", _concat, is_padded=True),
+    Family("pad", "", "pad", _pad, is_padded=True),
     Family("tile", "", "tile expand", _tile, 200),
     Family("dense", "tflite::FULLY_CONNECTED", "gemm", _dense),
     Family("matmul", "", "matmul", _matmul),

@@ -42,8 +42,8 @@ def _term_names(table: Table) -> list[str]:
         outer = [blocks(f"{side}{axis}", (2, 4, 8, 16, 64)) for axis in (3, 2)]
         products += itertools.product([f"{side}4"], *outer, blocks(f"{side}1", (4, 8, 16, 32)))
     if table["along"].any():
-        sizes = blocks("along", (8, 16))[:-1], blocks("inner", (8, 16))
-        products += itertools.product(["outer"], *sizes)
+        along, inner = blocks("along", (8, 16))[:-1], blocks("inner", (8, 16))
+        products += itertools.product(["outer"], along, inner)
     names = [" * ".join(filter(None, each)) for each in products]
     return names + [f"{name} * width" for name in names] * bool(np.ptp(table["width"]))
 
@@ -124,7 +124,7 @@ class _Fitter:
         for measure, column in self._table.items():
             values = column[leaf.models]
             common = np.quantile(values, np.linspace(0, 1, 14), method="lower")
-            for most in np.unique([*common, *np.unique(values)[:6]]):
+            for most in np.unique([*common, *np.unique(values)[:10]]):
                 if _LEAST_MODELS <= np.sum(values <= most) <= len(values) - _LEAST_MODELS:
                     bounds.append((measure, float(most)))
                     sides.append(values <= most)
@@ -173,6 +173,11 @@ def fit(table: Table, costs: Array, most_cases: int) -> list[Case]:
     root = fitter.leaf(np.arange(len(costs)))
     waiting: list[tuple[float, int, _Leaf, tuple[str, float, _Leaf, _Leaf]]] = []
     fresh, serial = [root], itertools.count()
+    # Compilers have other code for a broadcast, so what holds for one says little of the rest.
+    sides = np.flatnonzero(table["stretched"] == 0), np.flatnonzero(table["stretched"])
+    if min(map(len, sides)) >= _LEAST_MODELS:
+        root.split = ("stretched", 0, fitter.leaf(sides[0]), fitter.leaf(sides[1]))
+        fresh = list(root.split[2:])
     for _ in range(most_cases - 1):
         for leaf in fresh:
             gain, split = fitter.best_split(leaf)
