@@ -32,10 +32,12 @@ rules::Dialect dialect_of(const Job& job, const std::vector<Opset>& opsets) {
       .block_stride = backend.option("block_stride"),
       .dilate = backend.option("dilate") != 0,
   };
+  // Axes are merged only for a backend that cannot run more. Elsewhere it can cost time.
   const auto rank_limit = [&backend](const OpRow& row) {
+    if (max_rank(backend, row.domain, row.name, Penalty::host) == kAnyRank)
+      return rules::kHighestRank;
     const auto most = static_cast<std::size_t>(max_rank(backend, row.domain, row.name));
-    return rules::RankLimit{std::min(most, rules::kHighestRank),
-                            max_rank(backend, row.domain, row.name, Penalty::host) < kAnyRank};
+    return std::min(most, rules::kHighestRank);
   };
   const auto has_layouts = [&backend](const OpRow& row) {
     const auto covers = [&](const LayoutRule& rule) {

@@ -129,7 +129,7 @@ void declare_families(TensorEGraph& tensors) {
   family("block-op",
          [&](const OpRow& row) { return moves_blocks(row) && tensors.dialect().crossable(row); });
   family("rank-bound", [&](const OpRow& row) {
-    return way_of(row) && tensors.dialect().rank_limit(row).is_binding;
+    return way_of(row) && tensors.dialect().rank_limit(row) < kHighestRank;
   });
   family("has-layout", [&](const OpRow& row) { return tensors.dialect().has_layouts(row); });
 }

@@ -84,7 +84,7 @@ std::optional<AttrId> Planner::follow(NodeId node, std::size_t k, AttrId move, b
 std::optional<AttrId> Planner::lower_rank(NodeId node) {
   if (tensors_.site_of(node) == kNoSite || tensors_.origin(node) != node) return {};
   const Site& site = tensors_.site(tensors_.site_of(node));
-  if (site.row == nullptr || highest_rank(site) <= tensors_.dialect().rank_limit(*site.row).most) {
+  if (site.row == nullptr || highest_rank(site) <= tensors_.dialect().rank_limit(*site.row)) {
     return {};
   }
   // The op follows the order that a tensor has already, and the solver loses axes on the way.

@@ -25,7 +25,7 @@ class AxisReordering {
         signature_(signature),
         trigger_(trigger),
         rank_(signature.labels.size()),
-        max_rank_(dialect.rank_limit(*site.row).most),
+        max_rank_(dialect.rank_limit(*site.row)),
         map_(site, rank_) {}
 
   std::optional<Reordering> run() {

@@ -77,7 +77,7 @@ class ProductReordering {
       : site_(site),
         trigger_(trigger),
         features_(dialect.features),
-        max_rank_(dialect.rank_limit(*site.row).most),
+        max_rank_(dialect.rank_limit(*site.row)),
         left_(sides.first),
         right_(sides.second),
         result_(site.types.size() - 1),

@@ -36,12 +36,6 @@ struct Features {
 /// No op is given more axes than this, on any target.
 inline constexpr std::size_t kHighestRank = 8;
 
-struct RankLimit {
-  std::size_t most = kHighestRank;
-  /// Whether a node of the input that has more is worth bringing down.
-  bool is_binding = false;
-};
-
 struct Dialect {
   const OpTable& table;
   const std::vector<Opset>& opsets;
@@ -50,7 +44,7 @@ struct Dialect {
   std::function<bool(const OpRow&)> crossable;
   /// Whether the target may accept more than one layout for an op.
   std::function<bool(const OpRow&)> has_layouts;
-  std::function<RankLimit(const OpRow&)> rank_limit = [](const OpRow&) { return RankLimit(); };
+  std::function<std::size_t(const OpRow&)> rank_limit = [](const OpRow&) { return kHighestRank; };
 
   const OpRow* row(const std::string& domain, const std::string& op) const {
     return table.find(domain, op, opset_version(opsets, domain));
