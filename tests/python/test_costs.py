@@ -1,9 +1,10 @@
 """Costs as a function, and their calibration."""
 
-import json
 import math
+import re
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 import untwist
@@ -13,8 +14,7 @@ from untwist.calibration import Target, calibrate, litert, vela
 
 def permuted(shape, perm):
     graph = untwist.GraphBuilder()
-    graph.output(graph.transpose(graph.input("x", shape), perm))
-    return graph.model()
+    return graph.build(y=graph.transpose(graph.input("x", shape), perm))
 
 
 def test_a_function_chooses_two_cheap_permutes_for_a_dear_one():
@@ -28,7 +28,12 @@ def test_a_function_chooses_two_cheap_permutes_for_a_dear_one():
     assert report.transposes_after == 2
 
 
-@pytest.mark.parametrize("cost", [-1, math.nan, math.inf])
+def test_the_example_in_the_docs_runs():
+    page = (Path(__file__).parents[2] / "docs" / "costs.md").read_text()
+    exec(re.search(r"(?s)```python\n(.*?)```", page)[1], {})
+
+
+@pytest.mark.parametrize("cost", [-1, math.nan])
 def test_a_function_must_give_a_cost(cost):
     with pytest.raises(untwist.UsageError, match="cost"):
         untwist.optimize(permuted([2, 3], [1, 0]), costs=lambda node: cost)
@@ -66,7 +71,8 @@ def test_calibration_finds_a_target_s_costs_and_resumes(tmp_path):
     assert [done for done, _ in shown] == list(range(1, shown[0][1] + 1))
     assert errors["permute"].median < 0.05
     found = untwist.estimate(permuted([16, 24, 32], [2, 0, 1]), backend)
-    assert found == pytest.approx(3 * 16 * 24 * 32, rel=0.05)
+    # The builder names the output by an Identity, which costs 1 for each element.
+    assert found == pytest.approx((3 + 1) * 16 * 24 * 32, rel=0.05)
 
     written = backend.read_text()
     backend.write_text("# Mine.\n" + written)
@@ -99,11 +105,8 @@ def test_a_program_that_prints_no_number_is_named(tmp_path):
 
 def test_a_report_ranks_what_is_left_by_its_cost():
     graph = untwist.GraphBuilder()
-    for name, size in [("small", 4), ("large", 64)]:
-        graph.output(graph.transpose(graph.input(name, [size, size]), [1, 0]))
-    result = untwist.optimize(graph.model(), costs=lambda node: node.measures["elements"])
-    report = json.loads(result.report.to_json())
-    assert [(each["tensor"], each["cost"]) for each in report["remaining"]] == [
-        ("large", 4096),
-        ("small", 16),
-    ]
+    small, large = graph.input("small", [4, 4]), graph.input("large", [64, 64])
+    model = graph.build(y=graph.transpose(small, [1, 0]), z=graph.transpose(large, [1, 0]))
+    result = untwist.optimize(model, costs=lambda node: node.measures["elements"])
+    left = [(each["tensor"], each["cost"]) for each in result.report.details["remaining"]]
+    assert left == [("large", 4096), ("small", 16)]

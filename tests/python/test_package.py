@@ -185,12 +185,18 @@ def test_ctrl_c_ends_a_search():
     script = (
         ENDLESS
         + """
-signal.signal(signal.SIGALRM, signal.default_int_handler)
-signal.setitimer(signal.ITIMER_REAL, 0.3)
+def interrupt(*_):
+    global searching
+    searching = [thread for thread in threading.enumerate()[1:] if thread.is_alive()]
+    if searching:
+        signal.setitimer(signal.ITIMER_REAL, 0)
+        raise KeyboardInterrupt
+
+signal.signal(signal.SIGALRM, interrupt)
+signal.setitimer(signal.ITIMER_REAL, 0.05, 0.05)
 try:
-    untwist.optimize(model)
+    work()
 except KeyboardInterrupt:
-    searching = threading.enumerate()[1:]
     for thread in searching:
         thread.join()
     print("interrupted", len(searching))

@@ -205,7 +205,7 @@ def test_an_unknown_op_is_a_wall(dialect):
     assert len(permutes(optimized(module, (torch.randn(4, 4, 4, 4),), dialect))) == 2
 
 
-def test_a_permute_behind_a_view_merges_axes_that_stay_neighbours():
-    module = Function(lambda x: x.reshape(1, 3, 5, 2, 4).transpose(3, 4).permute(0, 3, 4, 1, 2))
-    (permute,) = permutes(optimized(module, (torch.randn(3, 5, 8),), "edge"))
-    assert (permute.args[0].meta["val"].shape, permute.args[1]) == ((15, 2, 4), [2, 1, 0])
+def test_a_dear_permute_becomes_cheaper_ones_of_fewer_axes():
+    module = Function(lambda x: x.reshape(4, 4, 4, 4, 32).permute(0, 2, 1, 3, 4))
+    result = optimized(module, (torch.randn(16, 16, 32),), "edge", backend="ethos-u85")
+    assert [len(permute.args[1]) for permute in permutes(result)] == [3, 3]

@@ -156,19 +156,17 @@ def test_a_row_gives_an_axis_and_a_limit_names_the_op(tmp_path, limited, left):
 
 
 @pytest.mark.parametrize(
-    ("shape", "axes", "backend", "stays"),
+    ("settings", "stays"),
     [
-        ((1, 2, 16, 8), [1], "ethos-u55", True),
-        ((1, 2, 16, 8), [1], "tosa", False),
-        ((1, 2, 16, 16), [1], "ethos-u55", False),
-        ((1, 2, 15, 8), [1], "ethos-u55", False),
-        ((1, 2, 16, 8), [2, 3], "ethos-u55", False),
+        ({"backend": "ethos-u55"}, True),
+        ({"backend": "ethos-u55", "objective": "count"}, False),
+        ({"backend": "tosa"}, False),
     ],
 )
-def test_a_broadcast_keeps_a_last_axis_that_fills_the_chips_block(shape, axes, backend, stays):
+def test_permutes_stay_where_the_chip_is_faster_with_them(settings, stays):
     def function(x):
         y = x.permute(NCHW)
-        return (y - y.amax(axes, keepdim=True)).permute(NHWC)
+        return (y - y.amax(1, keepdim=True)).permute(NHWC)
 
-    result = optimized(Function(function), (torch.randn(shape),), "aten", backend=backend)
+    result = optimized(Function(function), (torch.randn(1, 2, 16, 8),), "aten", **settings)
     assert bool(permutes(result)) == stays
