@@ -239,9 +239,14 @@ class Reader {
     }
   }
 
+  std::string attribute(Toml value) const {
+    if (text(value).empty()) file_.fail(value, "an attribute's name cannot be empty");
+    return text(value);
+  }
+
   /// An attribute's name, or an operand's position.
   Parameter parameter(Toml value, bool scalar) const {
-    if (value.is_string()) return {.attribute = text(value), .scalar = scalar};
+    if (value.is_string()) return {.attribute = attribute(value), .scalar = scalar};
     if (!value.is_integer())
       file_.fail(value, "expected an attribute's name or an operand's index");
     return {.input = static_cast<int>(file_.number(value, 1, kMaxAxis)), .scalar = scalar};
@@ -306,7 +311,7 @@ class Reader {
     file_.read_table(table,
                      {
                          {"op", name},
-                         {"attribute", [&](Toml v) { native.attribute = text(v); }},
+                         {"attribute", [&](Toml v) { native.attribute = attribute(v); }},
                          {"activations", activations},
                          {"price", [&](Toml v) { native.price = file_.amount(v, 0, kMaxPrice); }},
                      });
