@@ -1,6 +1,7 @@
 // Counts a search's work against its limits.
 #pragma once
 
+#include <algorithm>
 #include <chrono>
 #include <cstdint>
 #include <string_view>
@@ -31,6 +32,19 @@ class Budget {
     return true;
   }
 
+  /// Gives up at once, unless there is room for so many more steps.
+  void expect(std::uint64_t steps) {
+    if (!exhausted() && steps > steps_left()) stopped_by_ = "steps";
+  }
+
+  /// For a part of the work: the same clock, and at most `steps` of those that are left.
+  Budget part(std::uint64_t steps) const {
+    Budget part({limits_.seconds, std::min(steps, steps_left()), limits_.poll});
+    part.start_ = start_;
+    return part;
+  }
+
+  std::uint64_t spent() const { return spent_; }
   bool exhausted() const { return !stopped_by_.empty(); }
   /// "steps" or "time", once exhausted.
   std::string_view stopped_by() const { return stopped_by_; }
@@ -38,6 +52,8 @@ class Budget {
  private:
   using Clock = std::chrono::steady_clock;
   static constexpr std::uint64_t kStepsBetweenClockReads = 1 << 14;
+
+  std::uint64_t steps_left() const { return limits_.steps - std::min(spent_, limits_.steps); }
 
   void check() {
     if (exhausted()) return;

@@ -15,6 +15,7 @@ Extraction cheapest(const egraph::EGraph& graph, const std::vector<egraph::Class
   }
   std::vector<egraph::NodeId> allowed;
   std::vector<std::uint32_t> reads;
+  problem.nodes.reserve(graph.node_count());
   for (const egraph::NodeId node : graph.nodes()) {
     const double price = graph.is_subsumed(node) ? kInfinity : cost(node);
     if (price == kInfinity) continue;

@@ -1,6 +1,7 @@
 extract_lib = static_library(
   'extract',
   'cheapest.cpp',
+  'core.cpp',
   'elimination.cpp',
   'orbits.cpp',
   'orbit_solver.cpp',

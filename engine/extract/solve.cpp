@@ -2,6 +2,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "engine/extract/core.hpp"
 #include "engine/extract/heuristics.hpp"
 #include "engine/extract/orbit_solver.hpp"
 #include "engine/extract/search.hpp"
@@ -84,6 +85,41 @@ Solution search_with_exact_sums(const Problem& problem, const Solution& start, B
   return result;
 }
 
+/// Solves ever larger cores of a large problem, and says whether that gave a valid choice. The whole
+/// takes at least as many steps for each node as a core does. If those are not left, the budget ends.
+bool improve_on_cores(const Problem& problem, Solution& best, Budget& budget) {
+  constexpr std::size_t kWidening = 4;
+  constexpr std::size_t kLeastCore = 4096;
+  constexpr std::uint64_t kStepsForCore = 20'000'000;
+  const std::size_t largest = problem.nodes.size() / (kWidening * kWidening);
+  if (largest < kLeastCore) return false;
+  Core core(problem);
+  const Subproblem& part = core.part();
+  Solution found;
+  std::uint64_t steps_for_whole = 0;
+  for (std::size_t size = std::max(kLeastCore, kWidening * part.origin.size());
+       size <= largest && !part.origin.empty(); size *= kWidening) {
+    core.grow(size);
+    Budget share = budget.part(kStepsForCore);
+    // The core keeps its ids as it grows, so the last choice stands.
+    found.choices.resize(part.problem.class_count, kNone);
+    found = evaluate(part.problem, found.choices);
+    improve_greedily(part.problem, found, share);
+    if (share.spend(1)) absorb(found, search_with_exact_sums(part.problem, found, share));
+    budget.spend(share.spent());
+    steps_for_whole = share.spent() * (problem.nodes.size() / size);
+    if (!found.optimal) break;
+  }
+  budget.expect(steps_for_whole);
+  if (!found.feasible) return false;
+  std::vector<std::uint32_t> choices(problem.class_count, kNone);
+  for (const std::uint32_t id : found.choices) {
+    if (id != kNone) choices[problem.nodes[part.origin[id]].eclass] = part.origin[id];
+  }
+  keep_cheaper(best, evaluate(problem, choices));
+  return true;
+}
+
 }  // namespace
 
 Solution solve_greedily(const Problem& problem) {
@@ -101,6 +137,8 @@ Solution solve(const Problem& problem, const Limits& limits) {
     Solution found = solve_by_orbits(problem, best.choices, budget);
     has_good_choice = cheaper(cost_of(found), cost_of(best));
     absorb(best, std::move(found));
+  } else {
+    has_good_choice = improve_on_cores(problem, best, budget);
   }
   if (!best.optimal && !has_good_choice) improve_greedily(problem, best, budget);
   if (!best.optimal) {

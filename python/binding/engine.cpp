@@ -185,7 +185,7 @@ class Engine {
 
   /// The terms, their cost, whether that is the least, and the chosen node of each class.
   std::tuple<std::vector<std::string>, double, bool, std::map<Id, NodeData>> extract(
-      const std::vector<Id>& ids, const nb::object& cost, double seconds) {
+      const std::vector<Id>& ids, const nb::object& cost, std::optional<double> seconds) {
     const Scope scope(*this, Access::all, Access::read);
     std::vector<ClassId> roots;
     for (const Id id : ids) roots.push_back(known(id));
@@ -195,8 +195,10 @@ class Engine {
     const auto poll = [] {
       if (PyErr_CheckSignals() != 0) throw nb::python_error();
     };
-    const extract::Extraction best =
-        extract::cheapest(graph_, roots, price, {.seconds = seconds, .poll = poll});
+    constexpr double kUsualSeconds = 10;
+    extract::Limits limits{.seconds = seconds.value_or(kUsualSeconds), .poll = poll};
+    if (!seconds) limits.steps = extract::suited_steps(graph_);
+    const extract::Extraction best = extract::cheapest(graph_, roots, price, limits);
     std::vector<std::string> terms;
     for (const ClassId root : roots) {
       terms.push_back(
@@ -415,7 +417,7 @@ void bind_engine(nb::module_& module) {
       .def("value", &Engine::value)
       .def("search", &Engine::search)
       .def("run", &Engine::run, arg(), arg(), arg(), arg().none(), arg().none())
-      .def("extract", &Engine::extract, arg(), arg().none(), arg())
+      .def("extract", &Engine::extract, arg(), arg().none(), arg().none())
       .def("explain", &Engine::explain);
 }
 

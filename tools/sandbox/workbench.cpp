@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
 #include <limits>
 #include <utility>
 
@@ -119,7 +120,8 @@ extract::Extraction Workbench::cheapest(
     const auto found = costs_.find(language_.op(graph_.op(node)).name);
     return found == costs_.end() ? 1.0 : found->second;
   };
-  return extract::cheapest(graph_, roots, cost, {.steps = steps_});
+  return extract::cheapest(graph_, roots, cost,
+                           {.steps = std::min(steps_, extract::suited_steps(graph_))});
 }
 
 std::string Workbench::describe(ClassId id) {
