@@ -7,8 +7,9 @@
 #include "engine/support/error.hpp"
 #include "tools/commands/command.hpp"
 
-/// jemalloc's settings. With pages of 4 KiB, page faults would be a fifth of a typical run.
-const char* malloc_conf = "thp:always";
+/// jemalloc's settings. With pages of 4 KiB, page faults would be a fifth of a typical run. Each
+/// further arena would clear huge pages of its own.
+const char* malloc_conf = "thp:always,narenas:1";
 
 namespace untwist::cli {
 namespace {

@@ -24,10 +24,6 @@ namespace {
       fmt::format("cannot write {}: {}", path, std::generic_category().message(error)));
 }
 
-void write_or_fail(const Descriptor& file, const std::string& path, const Rope& content) {
-  if (const int error = write_rope(file.get(), content)) fail(path, error);
-}
-
 /// Holds back this thread's signals while it lives.
 class HeldSignals {
  public:
@@ -125,7 +121,7 @@ class OutputFiles::File {
                        });
     // ext4 flushes a file that replaces another only if its room was not reserved.
     if (!exists) reserve(content.size());
-    write_or_fail(file_, path_, content);
+    if (const int error = fill_file(file_.get(), content)) fail(path_, error);
     // A network file system reports a full disk only when a descriptor is closed.
     if (::close(::dup(file_.get())) != 0) fail(path_);
   }
@@ -151,7 +147,7 @@ class OutputFiles::File {
                                 ? ::dup(STDOUT_FILENO)
                                 : ::open(path_.c_str(), O_WRONLY | O_APPEND | O_CLOEXEC));
     if (!stream) fail(path_);
-    write_or_fail(stream, path_, *streamed_);
+    if (const int error = write_rope(stream.get(), *streamed_)) fail(path_, error);
   }
 
   /// Does all that needs room on the disk.

@@ -5,6 +5,8 @@
 #include <algorithm>
 #include <cerrno>
 #include <cstring>
+#include <future>
+#include <optional>
 
 #include "engine/support/error.hpp"
 
@@ -16,11 +18,20 @@ namespace {
 /// pages takes longer than copying them, and would count as memory of the process.
 class RopeWriter {
  public:
-  explicit RopeWriter(int target) : target_(target) {}
+  static constexpr std::size_t kBatch = std::size_t{256} << 10;
 
-  int write(const Rope& rope) {
+  /// With a `place`, it starts at that byte of the rope and of the file. Otherwise it writes at the
+  /// descriptor's position.
+  RopeWriter(int target, std::optional<off_t> place)
+      : target_(target), place_(place), position_(place.value_or(0)) {}
+
+  /// Stops at byte `end` of the rope.
+  int write(const Rope& rope, std::size_t end) {
+    std::size_t passed = 0;
     rope.for_each([&](const SharedBytes& bytes) {
-      std::string_view rest = bytes.view;
+      const std::size_t start = std::exchange(passed, passed + bytes.view.size());
+      if (error_ != 0 || position_ >= std::min(passed, end)) return;
+      std::string_view rest = bytes.view.substr(position_ - start, end - position_);
       const Mapping* mapping = Mapping::of(bytes.owner, rest);
       const bool from_file = mapping != nullptr && open(*mapping);
       if (from_file && rest.size() >= kWorthAKernelCopy) copy_in_kernel(rest);
@@ -43,7 +54,6 @@ class RopeWriter {
   }
 
  private:
-  static constexpr std::size_t kBatch = std::size_t{256} << 10;
   /// A file system may share such a stretch between the files, and copy nothing.
   static constexpr std::size_t kWorthAKernelCopy = std::size_t{16} << 20;
 
@@ -70,9 +80,12 @@ class RopeWriter {
 
   void flush() {
     for (std::size_t done = 0; done < held_ && error_ == 0;) {
-      const ssize_t count = ::write(target_, buffer_.get() + done, held_ - done);
+      const char* const next = buffer_.get() + done;
+      const ssize_t count = place_ ? ::pwrite(target_, next, held_ - done, *place_)
+                                   : ::write(target_, next, held_ - done);
       if (count < 0 && errno != EINTR) error_ = errno;
       if (count > 0) done += count;
+      if (count > 0 && place_) *place_ += count;
     }
     held_ = 0;
   }
@@ -84,7 +97,7 @@ class RopeWriter {
     while (!bytes.empty() && error_ == 0) {
       off_t offset = offset_of(bytes);
       const ssize_t count =
-          ::copy_file_range(source_.get(), &offset, target_, nullptr, bytes.size(), 0);
+          ::copy_file_range(source_.get(), &offset, target_, place_ ? &*place_ : nullptr, bytes.size(), 0);
       if (count <= 0) return;
       bytes.remove_prefix(count);
       position_ += count;
@@ -93,17 +106,30 @@ class RopeWriter {
   }
 
   int target_;
+  /// Where the next write goes.
+  std::optional<off_t> place_;
   int error_ = 0;
   const Mapping* mapping_ = nullptr;
   Descriptor source_;
   std::unique_ptr<char[]> buffer_ = std::make_unique_for_overwrite<char[]>(kBatch);
   std::size_t held_ = 0;
-  /// Counts the bytes that are held too.
-  std::size_t position_ = 0;
+  /// In the rope. Counts the bytes that are held too.
+  std::size_t position_;
 };
 
 }  // namespace
 
-int write_rope(int target, const Rope& rope) { return RopeWriter(target).write(rope); }
+int write_rope(int target, const Rope& rope) {
+  return RopeWriter(target, std::nullopt).write(rope, rope.size());
+}
+
+int fill_file(int target, const Rope& rope) {
+  constexpr std::size_t kWorthAThread = std::size_t{2} << 20;
+  if (rope.size() < kWorthAThread) return write_rope(target, rope);
+  const std::size_t middle = rope.size() / 2 / RopeWriter::kBatch * RopeWriter::kBatch;
+  auto first = std::async([&] { return RopeWriter(target, 0).write(rope, middle); });
+  const int error = RopeWriter(target, static_cast<off_t>(middle)).write(rope, rope.size());
+  return std::max(first.get(), error);
+}
 
 }  // namespace untwist

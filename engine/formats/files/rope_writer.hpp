@@ -9,4 +9,8 @@ namespace untwist {
 /// not stay in memory. Returns 0 or an errno. Throws InputError if such a file has been shortened.
 int write_rope(int target, const Rope& rope);
 
+/// The same for a regular file that is empty. The halves of a large rope go side by side, so that
+/// one is read while the other is written.
+int fill_file(int target, const Rope& rope);
+
 }  // namespace untwist
