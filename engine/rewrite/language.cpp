@@ -2,16 +2,20 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
+
 #include "engine/rewrite/syntax.hpp"
 
 namespace untwist::rewrite {
 namespace {
 
+[[noreturn]] void fail_twice(std::string_view what, const std::string& name) {
+  throw UsageError(fmt::format("the language already has {} '{}'", what, name));
+}
+
 template <class Map, class T>
 void insert_once(Map& map, std::string_view what, const std::string& name, T&& item) {
-  if (!map.emplace(name, std::forward<T>(item)).second) {
-    throw UsageError(fmt::format("the language already has {} '{}'", what, name));
-  }
+  if (!map.emplace(name, std::forward<T>(item)).second) fail_twice(what, name);
 }
 
 template <class Map>
@@ -24,7 +28,8 @@ template <class Map>
 std::vector<std::string> names_in(const Map& map) {
   std::vector<std::string> names;
   names.reserve(map.size());
-  for (const auto& entry : map) names.push_back(entry.first);
+  for (const auto& entry : map) names.emplace_back(entry.first);
+  std::ranges::sort(names);
   return names;
 }
 
@@ -45,8 +50,8 @@ OpId Language::add_op(OpInfo info) {
     throw UsageError(fmt::format("the attribute of op '{}' is of no attribute sort", info.name));
   }
   const auto id = static_cast<OpId>(ops_.size());
-  insert_once(op_ids_, "an op", info.name, id);
-  ops_.push_back(std::move(info));
+  if (find_op(info.name)) fail_twice("an op", info.name);
+  op_ids_.emplace(ops_.emplace_back(std::move(info)).name, id);
   return id;
 }
 

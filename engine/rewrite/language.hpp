@@ -15,6 +15,7 @@
 #include <span>
 #include <string>
 #include <string_view>
+#include <unordered_map>
 #include <variant>
 #include <vector>
 
@@ -49,6 +50,9 @@ struct Sort {
 
 using Arguments = std::span<const Value>;
 
+/// Must be the same each time that it is asked about a node, on any thread.
+using NodeFilter = std::function<bool(NodeId)>;
+
 /// A function that rules can call. It runs when a match is applied, in order and on one thread.
 /// It may keep state, add nodes and merge, but not rebuild. Returning nothing drops the match.
 struct Function {
@@ -58,6 +62,9 @@ struct Function {
   std::function<std::optional<Value>(EGraph&, Arguments)> call;
   /// The type of any further arguments.
   std::optional<Type> tail;
+  /// If set, `call` gives nothing unless this is true of its first argument, a node. A rule whose
+  /// first clause is such a call is then not matched at other nodes.
+  NodeFilter takes;
 };
 
 /// Must be the same each time that it is asked about an op.
@@ -118,7 +125,7 @@ class Language {
 
   std::deque<OpInfo> ops_;
   std::deque<Sort> sorts_;
-  ByName<OpId> op_ids_;
+  std::unordered_map<std::string_view, OpId> op_ids_;
   ByName<Family> families_;
   ByName<Function> functions_;
   std::shared_ptr<Notation> notation_;

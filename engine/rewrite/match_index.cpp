@@ -18,78 +18,99 @@ constexpr std::size_t kLargestWithoutLists = 256;
 
 }  // namespace
 
-SelectorId MatchIndex::selector(std::optional<OpId> op, const Family* family) {
+SelectorId MatchIndex::selector(std::optional<OpId> op, const Family* family,
+                                const NodeFilter* filter) {
   ops_.clear();
   for (SelectorId id = 0; id < selectors_.size(); ++id) {
-    if (selectors_[id].op == op && selectors_[id].family == family) return id;
+    const Selector& known = selectors_[id];
+    if (known.op == op && known.family == family && known.filter == filter) return id;
   }
-  selectors_.push_back({op, family});
+  selectors_.push_back({op, family, filter});
   return static_cast<SelectorId>(selectors_.size() - 1);
 }
 
-inline const MatchIndex::OpEntry& MatchIndex::entry(OpId op) {
-  if (index(op) >= ops_.size() || !ops_[index(op)].is_known) [[unlikely]]
+[[gnu::always_inline]] inline const MatchIndex::OpEntry& MatchIndex::entry(const EGraph& graph,
+                                                                           NodeId node) {
+  const OpId op = graph.op(node);
+  if (index(op) >= ops_.size() || !ops_[index(op)]) [[unlikely]]
     learn(op);
-  return ops_[index(op)];
+  const OpEntry* found = ops_[index(op)].get();
+  while (found->filter != nullptr) found = &found->by_answer[(*found->filter)(node) ? 1 : 0];
+  return *found;
 }
 
 // A family is first asked about an op when a node has it, so ops can be added at any time.
 void MatchIndex::learn(OpId op) {
-  OpEntry learnt{.is_known = true};
+  std::vector<SelectorId> sure, filtered;
   for (SelectorId id = 0; id < selectors_.size(); ++id) {
     Selector& selector = selectors_[id];
     const bool accepted =
         selector.op ? selector.op == op : selector.family == nullptr || (*selector.family)(op);
     selector.accepts.cover(index(op) + 1, 0);
     selector.accepts[index(op)] = accepted ? 1 : 0;
-    if (!accepted) continue;
-    learnt.selectors.push_back(id);
-    learnt.as_member |= has_member(id);
-    learnt.as_use[0] |= has_use(id, 0);
-    learnt.as_use[1] |= has_use(id, 1);
-    if (selector.needs_members) learnt.member_keys.push_back(members_key(id));
-    if (selector.needs_uses) learnt.use_keys.push_back(uses_key(id));
+    if (accepted) (selector.filter == nullptr ? sure : filtered).push_back(id);
   }
   if (index(op) >= ops_.size()) ops_.resize(index(op) + 1);
-  ops_[index(op)] = std::move(learnt);
+  ops_[index(op)] = std::make_unique<OpEntry>(make_entry(sure, filtered));
 }
 
-// For these two, the node's op has been learnt.
+MatchIndex::OpEntry MatchIndex::make_entry(std::span<const SelectorId> sure,
+                                           std::span<const SelectorId> filtered) const {
+  OpEntry made{.selectors = {sure.begin(), sure.end()}};
+  if (!filtered.empty()) {
+    made.filter = selectors_[filtered[0]].filter;
+    std::vector<SelectorId> others;
+    for (const SelectorId id : filtered) {
+      (selectors_[id].filter == made.filter ? made.selectors : others).push_back(id);
+    }
+    made.by_answer = {make_entry(sure, others), make_entry(made.selectors, others)};
+    return made;
+  }
+  for (const SelectorId id : sure) {
+    made.as_member |= has_member(id);
+    made.as_use[0] |= has_use(id, 0);
+    made.as_use[1] |= has_use(id, 1);
+    if (selectors_[id].needs_members) made.member_keys.push_back(members_key(id));
+    if (selectors_[id].needs_uses) made.use_keys.push_back(uses_key(id));
+  }
+  return made;
+}
+
 [[gnu::always_inline]] inline void MatchIndex::add_member(const EGraph& graph, ClassId id,
-                                                          NodeId node) {
-  const OpEntry& op = ops_[index(graph.op(node))];
-  summaries_[index(id)] |= op.as_member;
+                                                          NodeId node, const OpEntry& known) {
+  summaries_[index(id)] |= known.as_member;
   if (Internals::weight(graph, id) > max_light_weight_)
-    add_to_heavy(graph, id, op.member_keys, {node, 0});
+    add_to_heavy(graph, id, known.member_keys, {node, 0});
 }
 
-[[gnu::always_inline]] inline void MatchIndex::add_use(const EGraph& graph, ClassId id, Use use) {
-  const OpEntry& op = ops_[index(graph.op(use.node))];
-  summaries_[index(id)] |= op.as_use[use.position == 0 ? 0 : 1];
-  if (Internals::weight(graph, id) > max_light_weight_) add_to_heavy(graph, id, op.use_keys, use);
+[[gnu::always_inline]] inline void MatchIndex::add_use(const EGraph& graph, ClassId id, Use use,
+                                                       const OpEntry& known) {
+  summaries_[index(id)] |= known.as_use[use.position == 0 ? 0 : 1];
+  if (Internals::weight(graph, id) > max_light_weight_)
+    add_to_heavy(graph, id, known.use_keys, use);
 }
 
 [[gnu::always_inline]] inline void MatchIndex::take_changed(const EGraph& graph, NodeId node,
                                                             egraph::ChangeMask mask) {
   const Internals::Node& record = Internals::record(graph, node);
-  const OpEntry& known = entry(record.op());
+  const OpEntry& known = entry(graph, node);
   if (known.selectors.empty()) return;
   ++changed_count_;
   held_ |= known.as_member;
   for (const SelectorId id : known.selectors) selectors_[id].changed.push_back(node);
 
   const bool is_new = mask == egraph::kCreated;
-  if (is_new || (mask & egraph::kMoved) != 0) add_member(graph, ClassId{record.owner}, node);
+  if (is_new || (mask & egraph::kMoved) != 0) add_member(graph, ClassId{record.owner}, node, known);
   if (record.is_wide()) {
     const std::span<const ClassId> children = graph.children(node);
     for (std::uint32_t i = 0; is_new && i < children.size(); ++i)
-      add_use(graph, children[i], {node, i});
+      add_use(graph, children[i], {node, i}, known);
     return;
   }
   if (record.width() >= 1 && (is_new || (mask & egraph::kFirstChildChanged) != 0))
-    add_use(graph, record.children[0], {node, 0});
+    add_use(graph, record.children[0], {node, 0}, known);
   if (record.width() == 2 && (is_new || (mask & egraph::kSecondChildChanged) != 0))
-    add_use(graph, record.children[1], {node, 1});
+    add_use(graph, record.children[1], {node, 1}, known);
 }
 
 void MatchIndex::start(const EGraph& graph) {
@@ -139,7 +160,7 @@ void MatchIndex::list_older(const EGraph& graph) {
   for (std::uint32_t id = 0; id < first_new_; ++id) {
     const NodeId node{id};
     if (!graph.is_live(node)) continue;
-    for (const SelectorId selector : entry(graph.op(node)).selectors)
+    for (const SelectorId selector : entry(graph, node).selectors)
       selectors_[selector].older.push_back(node);
   }
 }
@@ -166,7 +187,7 @@ void MatchIndex::take_wide_uses(const EGraph& graph) {
   std::ranges::sort(wide_uses_, {}, key);
   wide_uses_.erase(std::ranges::unique(wide_uses_, {}, key).begin(), wide_uses_.end());
   for (const Use use : wide_uses_) {
-    add_use(graph, graph.children(use.node)[use.position], use);
+    add_use(graph, graph.children(use.node)[use.position], use, entry(graph, use.node));
   }
 }
 
@@ -188,7 +209,6 @@ void MatchIndex::take_death(const EGraph& graph, NodeId node) {
   for (const ClassId child : graph.children(node)) note(graph.find(child));
 }
 
-// Filling a class's lists may learn ops, which moves the entries but not their keys.
 void MatchIndex::add_to_heavy(const EGraph& graph, ClassId id, std::span<const std::uint32_t> keys,
                               Use use) {
   if (lists(id) == nullptr) {
@@ -213,9 +233,9 @@ void MatchIndex::fill(const EGraph& graph, ClassId id) {
   slots_[index(id)] = static_cast<std::uint32_t>(heavy_.size());
   Lists& heavy = heavy_.emplace_back(Lists{.owner = id, .filled_in = update_count_});
   for (const NodeId node : graph.nodes(id)) {
-    append(heavy, entry(graph.op(node)).member_keys, {node, 0});
+    append(heavy, entry(graph, node).member_keys, {node, 0});
   }
-  graph.for_each_use(id, [&](Use use) { append(heavy, entry(graph.op(use.node)).use_keys, use); });
+  graph.for_each_use(id, [&](Use use) { append(heavy, entry(graph, use.node).use_keys, use); });
   for (List& list : heavy.lists) {
     std::ranges::partition(list.entries, [&](Use use) { return index(use.node) < first_new_; });
   }

@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <array>
 #include <cstdint>
+#include <memory>
 #include <optional>
 #include <span>
 #include <vector>
@@ -14,7 +15,7 @@
 
 namespace untwist::rewrite {
 
-/// A set of ops that some atom accepts: one op, a family, or all.
+/// The nodes that some atom accepts: those of one op, of a family or of any op, that pass a filter.
 using SelectorId = std::uint32_t;
 
 /// What a class has among its members and uses, as a Bloom filter: three bits for each selector.
@@ -70,7 +71,7 @@ class MatchIndex {
   static std::uint32_t uses_key(SelectorId selector) { return 2 * selector + 1; }
 
   // After any of these three, the next update must be a start().
-  SelectorId selector(std::optional<OpId> op, const Family* family);
+  SelectorId selector(std::optional<OpId> op, const Family* family, const NodeFilter* filter);
   void need_members(SelectorId id) { selectors_[id].needs_members = true; }
   void need_uses(SelectorId id) { selectors_[id].needs_uses = true; }
 
@@ -79,8 +80,11 @@ class MatchIndex {
   /// Takes in what the graph's change log holds.
   void update(const EGraph& graph);
 
-  /// The op must be that of some node in the graph.
-  bool accepts(SelectorId id, OpId op) const { return selectors_[id].accepts[index(op)] != 0; }
+  /// The node must be live, and older than the last update.
+  bool accepts(SelectorId id, NodeId node, OpId op) const {
+    const Selector& selector = selectors_[id];
+    return selector.accepts[index(op)] != 0 && (!selector.filter || (*selector.filter)(node));
+  }
   /// The live nodes that changed before the last update.
   std::span<const NodeId> changed(SelectorId id) const { return selectors_[id].changed; }
   /// How many nodes those are, of all ops.
@@ -110,6 +114,7 @@ class MatchIndex {
   struct Selector {
     std::optional<OpId> op;
     const Family* family = nullptr;
+    const NodeFilter* filter = nullptr;
     bool needs_members = false;
     bool needs_uses = false;
     /// By op, for the ops that have been met.
@@ -119,9 +124,11 @@ class MatchIndex {
     Surroundings around;
   };
 
-  /// What the selectors make of one op.
+  /// What the selectors make of the nodes of one op.
   struct OpEntry {
-    bool is_known = false;
+    /// If there is a filter that matters to the op, the entries for nodes that fail and pass it.
+    const NodeFilter* filter = nullptr;
+    std::vector<OpEntry> by_answer;
     std::vector<SelectorId> selectors;
     Summary as_member = 0;
     std::array<Summary, 2> as_use{};
@@ -129,16 +136,17 @@ class MatchIndex {
     std::vector<std::uint32_t> use_keys;
   };
 
-  const OpEntry& entry(OpId op);
+  const OpEntry& entry(const EGraph& graph, NodeId node);
   void learn(OpId op);
+  OpEntry make_entry(std::span<const SelectorId> sure, std::span<const SelectorId> filtered) const;
   void take_in(const EGraph& graph, std::uint32_t first_new);
   void take_changed(const EGraph& graph, NodeId node, egraph::ChangeMask mask);
   void list_older(const EGraph& graph);
   void survey(const EGraph& graph, Selector& selector) const;
   void take_wide_uses(const EGraph& graph);
   void take_death(const EGraph& graph, NodeId node);
-  void add_member(const EGraph& graph, ClassId id, NodeId node);
-  void add_use(const EGraph& graph, ClassId id, egraph::Use use);
+  void add_member(const EGraph& graph, ClassId id, NodeId node, const OpEntry& known);
+  void add_use(const EGraph& graph, ClassId id, egraph::Use use, const OpEntry& known);
   void add_to_heavy(const EGraph& graph, ClassId id, std::span<const std::uint32_t> keys,
                     egraph::Use use);
   void append(Lists& lists, std::span<const std::uint32_t> keys, egraph::Use use);
@@ -146,7 +154,8 @@ class MatchIndex {
   void drop_absorbed(const EGraph& graph);
 
   std::vector<Selector> selectors_;
-  std::vector<OpEntry> ops_;
+  /// Each stays in its place as others are learnt.
+  std::vector<std::unique_ptr<OpEntry>> ops_;
   std::vector<egraph::Use> wide_uses_;
   /// By class. Bits are only ever set.
   egraph::Column<Summary> summaries_;

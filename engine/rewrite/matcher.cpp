@@ -114,7 +114,7 @@ void Matcher::try_each_plain(const Join* step, std::span<const NodeId> nodes) {
 void Matcher::try_general(const Join* step, NodeId node, Pin pin) {
   const Atom& atom = step->atom;
   const Internals::Node& record = Internals::record(*graph_, node);
-  if (record.is_dead() || !index_->accepts(atom.selector, record.op())) return;
+  if (record.is_dead() || !index_->accepts(atom.selector, node, record.op())) return;
   count_work(1);
   if (!is_allowed(*step, node)) return;
   const std::span<const ClassId> children = graph_->children(node);

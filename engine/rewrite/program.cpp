@@ -31,8 +31,9 @@ struct LocatedAtom {
 
 class Compiler {
  public:
-  Compiler(const Query& query, MatchIndex& index)
+  Compiler(const Query& query, MatchIndex& index, Demand demand)
       : query_(query),
+        demand_(demand),
         index_(index),
         words_(query.variables.size()),
         // A node variable has a second group, for its attribute.
@@ -62,8 +63,9 @@ class Compiler {
 
  private:
   Atom make_atom(const Pattern& pattern) {
+    const NodeFilter* filter = pattern.node_variable == demand_.node ? demand_.filter : nullptr;
     Atom atom{.base = program_.register_count,
-              .selector = index_.selector(pattern.op, pattern.family)};
+              .selector = index_.selector(pattern.op, pattern.family, filter)};
     for (const Pattern& child : pattern.children) {
       if (child.form == Pattern::Form::Run) {
         atom.run_at[atom.run_count++] = atom.fixed_count;
@@ -258,6 +260,7 @@ class Compiler {
   }
 
   const Query& query_;
+  Demand demand_;
   MatchIndex& index_;
   Program program_;
   std::vector<LocatedAtom> atoms_;
@@ -270,8 +273,8 @@ class Compiler {
 
 }  // namespace
 
-Program compile(const Query& query, bool sees_ids, MatchIndex& index) {
-  return Compiler(query, index).compile(sees_ids);
+Program compile(const Query& query, bool sees_ids, MatchIndex& index, Demand demand) {
+  return Compiler(query, index, demand).compile(sees_ids);
 }
 
 std::uint32_t column_of(const Query& query, VariableId variable) {

@@ -106,9 +106,15 @@ struct Program {
   }
 };
 
+/// A test that the node bound to a variable must pass.
+struct Demand {
+  VariableId node = kNoVariable;
+  const NodeFilter* filter = nullptr;
+};
+
 /// `sees_ids` says that the matches go to code that may tell a class by its id, so that any merge
 /// of a bound class makes a match new. What the plans look up is registered with `index`.
-Program compile(const Query& query, bool sees_ids, MatchIndex& index);
+Program compile(const Query& query, bool sees_ids, MatchIndex& index, Demand demand = {});
 
 /// Where a variable's words begin in a row.
 std::uint32_t column_of(const Query& query, VariableId variable);

@@ -51,6 +51,15 @@ bool looks_beyond_match(const Action& action) {
          });
 }
 
+/// What the function in a rule's first clause asks of the node that it is given.
+Demand demand_of(const Action& action) {
+  if (action.clauses.empty()) return {};
+  const Expression& call = action.clauses[0].value;
+  const bool applies = call.form == Expression::Form::Call && call.function->takes &&
+                       call.arguments[0].form == Expression::Form::Variable;
+  return applies ? Demand{call.arguments[0].variable, &call.function->takes} : Demand{};
+}
+
 /// Thrown to leave an iteration.
 struct Interrupted {
   Stop stop;
@@ -118,7 +127,7 @@ class Runner::State {
 void Runner::State::add_rule(Rule rule) {
   if (!rule.action) throw UsageError(fmt::format("rule '{}' has no action", rule.name));
   CompiledRule ready{.recipe = Recipe::compile(rule), .script = Script::compile(rule)};
-  ready.program = compile(rule.left, !ready.recipe, index_);
+  ready.program = compile(rule.left, !ready.recipe, index_, demand_of(*rule.action));
   ready.may_wait = looks_beyond_match(*rule.action);
   if (ready.may_wait) ready.script.reset();  // It does not tell a dropped match from an idle one.
   for (const Pattern* node : rule.left.nodes()) {
