@@ -24,7 +24,10 @@ std::optional<Small<Overlap>> refine(std::span<const Dim> a, std::span<const Dim
     while (left_of_a == 1 && i + 1 < std::ssize(a)) left_of_a = a[++i];
     while (left_of_b == 1 && j + 1 < std::ssize(b)) left_of_b = b[++j];
     if (left_of_a == 1 || left_of_b == 1) break;
-    if (const auto rest_of_a = left_of_a.over(left_of_b)) {
+    if (left_of_a == left_of_b) {
+      parts.push_back({i, j, left_of_b});
+      left_of_a = left_of_b = 1;
+    } else if (const auto rest_of_a = left_of_a.over(left_of_b)) {
       parts.push_back({i, j, left_of_b});
       left_of_a = *rest_of_a;
       left_of_b = 1;

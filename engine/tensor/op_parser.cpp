@@ -4,7 +4,6 @@
 #include <algorithm>
 #include <array>
 #include <charconv>
-#include <deque>
 
 #include "engine/tensor/op_table.hpp"
 
@@ -19,6 +18,7 @@ constexpr auto kKinds = std::to_array<Word>(
      "concat",   "split",          "pad",    "tile",   "expand",      "reduce",   "global_pool",
      "trailing", "trailing_fixed", "gather", "matmul", "gemm",        "conv",     "conv_transpose",
      "pool",     "channelwise"});
+static_assert(kKinds.size() == static_cast<std::size_t>(OpKind::channelwise) + 1);
 /// Indexed by Role.
 constexpr auto kRoles =
     std::to_array<Word>({"data", "fixed", "channel", "weights", "indices", "left", "right"});
@@ -32,7 +32,9 @@ class Parser {
  public:
   explicit Parser(const Source& source) : source_(source) {}
 
-  std::deque<OpRow> parse() {
+  std::vector<OpRow> parse() {
+    // Rows are large, and most lines name a few ops.
+    rows_.reserve(4 * std::ranges::count(source_.text(), ':'));
     bool has_version = false;
     for (Word text = source_.text(); !text.empty();) {
       Word whole = take_until(text, '\n');
@@ -240,17 +242,13 @@ class Parser {
   Word line_;
   /// What the last `domain` line gives each row.
   OpRow blank_;
-  std::deque<OpRow> rows_;
+  std::vector<OpRow> rows_;
 };
 
 }  // namespace
 
 std::span<const std::string_view> kind_names() { return kKinds; }
 
-void OpTable::load(const Source& source) {
-  std::deque<OpRow> parsed = Parser(source).parse();
-  rows_.reserve(rows_.size() + parsed.size());
-  for (OpRow& row : parsed) add(std::move(row));
-}
+std::vector<OpRow> parse_op_rows(const Source& source) { return Parser(source).parse(); }
 
 }  // namespace untwist

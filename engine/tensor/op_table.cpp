@@ -1,8 +1,10 @@
 #include "engine/tensor/op_table.hpp"
 
 #include <algorithm>
+#include <boost/container/small_vector.hpp>
 #include <tuple>
 
+#include "engine/support/name_map.hpp"
 #include "engine/tensor/attributes.hpp"
 #include "engine/tensor/schemas.hpp"
 
@@ -58,8 +60,22 @@ std::optional<Ints> normalized(std::span<const Dim> given, std::int64_t rank) {
 
 }  // namespace
 
+struct OpTable::Rows {
+  std::vector<OpRow> all;
+  NameMap<std::string, boost::container::small_vector<std::uint32_t, 4>> by_name;
+};
+
+OpTable::OpTable() : rows_(std::make_shared<Rows>()) {}
+
+std::span<const OpRow> OpTable::rows() const { return rows_->all; }
+
+OpTable::Rows& OpTable::own_rows() {
+  if (rows_.use_count() > 1) rows_ = std::make_shared<Rows>(*rows_);
+  return *rows_;
+}
+
 OpTable OpTable::standard() {
-  // A compiler optimises many small graphs in one process, and a copy is cheaper than a parse.
+  // A compiler optimises many small graphs in one process, so it is parsed once.
   // It is never destroyed, since a process may exit while another thread is optimising.
   static const OpTable* const parsed = [] {
     auto* table = new OpTable;
@@ -69,26 +85,33 @@ OpTable OpTable::standard() {
   return *parsed;
 }
 
+void OpTable::load(const Source& source) {
+  std::vector<OpRow> parsed = parse_op_rows(source);
+  own_rows().all.reserve(rows().size() + parsed.size());
+  for (OpRow& row : parsed) add(std::move(row));
+}
+
 void OpTable::add(OpRow row) {
-  auto& indices = by_name_[row.name];
+  auto& [all, by_name] = own_rows();
+  auto& indices = by_name[row.name];
   for (const std::uint32_t index : indices) {
-    OpRow& old = rows_[index];
+    OpRow& old = all[index];
     if (old.domain == row.domain && old.since == row.since && old.operands == row.operands) {
       old = std::move(row);
       return;
     }
   }
-  indices.push_back(static_cast<std::uint32_t>(rows_.size()));
-  rows_.push_back(std::move(row));
+  indices.push_back(static_cast<std::uint32_t>(all.size()));
+  all.push_back(std::move(row));
 }
 
 const OpRow* OpTable::find(std::string_view domain, std::string_view name, std::int64_t opset,
                            int operands) const {
-  const auto found = by_name_.find(std::string(name));
-  if (found == by_name_.end()) return nullptr;
+  const auto found = rows_->by_name.find(name);
+  if (found == rows_->by_name.end()) return nullptr;
   const OpRow* best = nullptr;
   for (const std::uint32_t index : found->second) {
-    const OpRow& row = rows_[index];
+    const OpRow& row = rows_->all[index];
     if (row.domain != domain || row.since > opset) continue;
     if (row.operands != 0 && row.operands != operands) continue;
     if (best == nullptr ||

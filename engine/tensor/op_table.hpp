@@ -4,11 +4,11 @@
 
 #include <cstdint>
 #include <limits>
+#include <memory>
 #include <optional>
 #include <span>
 #include <string>
 #include <string_view>
-#include <unordered_map>
 #include <vector>
 
 #include "engine/support/source.hpp"
@@ -41,6 +41,12 @@ enum class OpKind : std::uint8_t {
   pool,            ///< A window over the spatial axes of each channel.
   channelwise,     ///< Treats each channel alone and all spatial axes alike: BatchNormalization.
 };
+
+/// Whether its axes are a batch, channels, and then those of space.
+inline bool is_spatial(OpKind kind) {
+  using enum OpKind;
+  return kind == conv || kind == conv_transpose || kind == pool || kind == channelwise;
+}
 
 enum class Role : std::uint8_t {
   data,     ///< Has the op's axes.
@@ -117,8 +123,10 @@ struct OpRow {
   }
 };
 
+/// Copies share their rows until one of them changes.
 class OpTable {
  public:
+  OpTable();
   /// The rows of standard.ops.
   static OpTable standard();
 
@@ -132,12 +140,17 @@ class OpTable {
                     int operands = 0) const;
   /// The row for a node. Prefer this: some rows hold only for a certain number of operands.
   const OpRow* find(const Node& node, const std::vector<Opset>& opsets) const;
-  std::span<const OpRow> rows() const { return rows_; }
+  std::span<const OpRow> rows() const;
 
  private:
-  std::vector<OpRow> rows_;
-  std::unordered_map<std::string, std::vector<std::uint32_t>> by_name_;
+  struct Rows;
+  Rows& own_rows();
+
+  std::shared_ptr<Rows> rows_;
 };
+
+/// The rows of a file.
+std::vector<OpRow> parse_op_rows(const Source& source);
 
 /// The names that rows give the kinds in the table's text, by OpKind.
 std::span<const std::string_view> kind_names();

@@ -18,6 +18,8 @@ using rules::NodeId;
 
 /// The e-nodes that any graph may have, however small, before SearchLimits::growth applies.
 constexpr std::size_t kFreeGrowth = 100'000;
+/// A graph's nodes beyond so many earn it no more e-nodes.
+constexpr std::size_t kLargeGraph = 200'000;
 
 rules::Dialect dialect_of(const Job& job, const std::vector<Opset>& opsets) {
   const BackendSpec& backend = job.backend;
@@ -101,6 +103,10 @@ Job::Job(const BackendSpec& backend, const Options& options, SymbolTable& symbol
   if (prices.has_times()) report.cost = {.unit = options.costs ? "" : backend.costs.unit};
 }
 
+void Job::infer(Model& model) {
+  if (options.infer_types) splits = infer_types(model, table);
+}
+
 double Job::seconds() const {
   return std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
 }
@@ -143,7 +149,9 @@ GraphOptimizer::GraphOptimizer(Job& job, const Graph& graph, const std::vector<O
   planner_.limit_movements(runner_);
   tensors_.add_literal_twins();
   tensors_.graph().rebuild();
-  planner_.set_crowded_at(kFreeGrowth + job.options.limits.growth * tensors_.graph().node_count());
+  const std::size_t growth = job.options.limits.growth;
+  planner_.set_crowding(kFreeGrowth + growth * tensors_.graph().node_count(),
+                        kFreeGrowth + growth * kLargeGraph);
 
   if (job.backend.layouts.size() > 1) {
     const LayoutChooser chooser(graph, opsets, job.table, job.backend);
@@ -301,14 +309,16 @@ Graph GraphOptimizer::extract() {
   // A tensor of which only a size is read must still be computed. That is rare, so it is found out
   // by trying.
   for (std::set<Symbol> kept;;) {
-    Selection selection = select();
-    const extract::Solution solution = solve(selection);
-    const rules::Selected selected = selection.selected(solution);
+    // The problem is freed before the graph is built.
+    auto [selected, speller] = [&] {
+      Selection selection = select();
+      const extract::Solution solution = solve(selection);
+      lower_bound_ = solution.lower_bound[kFirstMeasure];
+      return std::pair{selection.selected(solution), std::move(selection.speller())};
+    }();
     choice_ = selected.choice;
-    lower_bound_ = solution.lower_bound[kFirstMeasure];
     try {
-      return rules::emit_graph(tensors_, graph_, imported_, selected, selection.speller(),
-                               emitted_);
+      return rules::emit_graph(tensors_, graph_, imported_, selected, speller, emitted_);
     } catch (const rules::UnreadableSize& missing) {
       const auto birth = imported_.births.find(missing.symbol);
       if (birth == imported_.births.end() || !kept.insert(missing.symbol).second) {

@@ -23,6 +23,8 @@ struct Job {
   /// `symbols` is the model's. All three must outlive the job.
   Job(const BackendSpec& backend, const Options& options, SymbolTable& symbols);
 
+  /// Infers the types afresh, unless the options say that they are given, and keeps the `splits`.
+  void infer(Model& model);
   double seconds() const;
   /// Says so in the report too.
   bool is_out_of_time();

@@ -129,7 +129,7 @@ void check_types(Job& job, Model& model) {
   // Folded constants can show that a node of the input was broken all along.
   std::optional<std::string> fault_of_input;
   try {
-    job.splits = infer_types(model, job.table);
+    job.infer(model);
   } catch (const BrokenNode& error) {
     if (!job.is_kept.at(error.node - model.graph.nodes.data())) {
       throw InternalError(std::string("the result cannot run: ") + error.what());
@@ -201,11 +201,11 @@ double search(Job& job, Model& model, Graph& graph, const std::vector<Opset>& op
 
 std::vector<Boundary> prepare(Job& job, Model& model) {
   raise_calls(model, job.backend);
-  if (job.options.infer_types) job.splits = infer_types(model, job.table);
+  job.infer(model);
   bool respelt = false;
   for (const auto& scope : graphs::scopes(model))
     respelt |= spell_plainly(*scope.graph, job.backend);
-  if (respelt && job.options.infer_types) job.splits = infer_types(model, job.table);
+  if (respelt) job.infer(model);
   std::vector<Boundary> boundaries =
       parse_boundaries(model, job.table, Side::input, job.options.input_layouts);
   std::ranges::move(parse_boundaries(model, job.table, Side::output, job.options.output_layouts),
@@ -217,14 +217,15 @@ std::vector<Boundary> prepare(Job& job, Model& model) {
     for_each_root(model, [&](Graph& graph, const std::vector<Opset>& opsets, std::int64_t runs) {
       job.report.before += times(job.blocked.make_calls(graph, opsets), -runs);
     });
-    infer_types(model, job.table);
+    job.splits = infer_types(model, job.table);
   }
   bool changed = false;
   bool has_transposes = false;
   for_each_root(model, [&](Graph& graph, const std::vector<Opset>& opsets, std::int64_t runs) {
     job.report.before += times(lower_all(job, graph, opsets), -runs);
-    job.report.before += times(count_transposes(graph), runs);
-    has_transposes |= count_transposes(graph).transposes > 0;
+    const Tally lowered = count_transposes(graph);
+    job.report.before += times(lowered, runs);
+    has_transposes |= lowered.transposes > 0;
   });
   // With no transposes, no size will become a constant.
   if (has_transposes) {
@@ -233,7 +234,7 @@ std::vector<Boundary> prepare(Job& job, Model& model) {
   // More can be known now: a layout tells a rank, and a branch that is always taken has become part
   // of its graph. A node that this shows to be broken is the input's fault.
   changed |= !job.backend.layouts.empty() && has_unknown_ranks(model);
-  if (changed && job.options.infer_types) job.splits = infer_types(model, job.table);
+  if (changed) job.infer(model);
   job.domains.offer(model, job.table);
   return boundaries;
 }

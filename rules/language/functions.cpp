@@ -207,27 +207,25 @@ void declare_constant_functions(TensorEGraph& tensors) {
 
 void declare_follow_functions(TensorEGraph& tensors, Planner& planner) {
   rewrite::Language& language = tensors.language();
+  Moves& moves = tensors.moves();
   const std::vector parameters{kNodeType, kIntType, tensors.movement_sort()};
   for (const bool flags : {false, true}) {
     const std::string verb = flags ? "flip" : "follow";
-    language.add_function({verb + "-operand", parameters, tensors.plan_sort(),
-                           [&, flags](EGraph& graph, Arguments a) -> Result {
-                             const auto k = static_cast<std::size_t>(a[1].as_int());
-                             if (tensors.moves().is_literal(a[2].as_attr()) ||
-                                 k >= graph.children(a[0].as_node()).size())
-                               return {};
-                             return maybe(planner.follow(a[0].as_node(), k,
-                                                         tensors.moves().inverse(a[2].as_attr()),
-                                                         flags));
-                           }});
-    language.add_function({verb + "-result", parameters, tensors.plan_sort(),
-                           [&, flags](EGraph& graph, Arguments a) -> Result {
-                             if (tensors.moves().is_literal(a[2].as_attr()) || a[1].as_int() < 0)
-                               return {};
-                             const std::size_t k =
-                                 graph.children(a[0].as_node()).size() + a[1].as_int();
-                             return maybe(planner.follow(a[0].as_node(), k, a[2].as_attr(), flags));
-                           }});
+    const auto operand = [&, flags](EGraph& graph, Arguments a) -> Result {
+      const auto k = static_cast<std::size_t>(a[1].as_int());
+      const NodeId node = a[0].as_node();
+      if (moves.is_literal(a[2].as_attr()) || k >= graph.children(node).size()) return {};
+      return maybe(planner.follow(node, k, moves.inverse(a[2].as_attr()), flags));
+    };
+    const auto result = [&, flags](EGraph& graph, Arguments a) -> Result {
+      if (moves.is_literal(a[2].as_attr()) || a[1].as_int() < 0) return {};
+      const std::size_t k = graph.children(a[0].as_node()).size() + a[1].as_int();
+      return maybe(planner.follow(a[0].as_node(), k, a[2].as_attr(), flags));
+    };
+    rewrite::NodeFilter takes;
+    if (!flags) takes = [&](NodeId node) { return planner.may_follow(node); };
+    language.add_function({verb + "-operand", parameters, tensors.plan_sort(), operand, {}, takes});
+    language.add_function({verb + "-result", parameters, tensors.plan_sort(), result, {}, takes});
   }
   language.add_function(
       {"operand", {kNodeType, kIntType}, kClassType, [](EGraph& graph, Arguments a) -> Result {

@@ -7,38 +7,56 @@ namespace untwist::rules {
 using egraph::index;
 using egraph::kNoAttr;
 
+namespace {
+
+std::uint64_t hash_of(std::span<const Dim> sizes) {
+  std::uint64_t hash = sizes.size();
+  for (const Dim& size : sizes) {
+    hash = egraph::mix(hash, size.coefficient());
+    if (size.is_static()) continue;
+    for (const Symbol symbol : size.symbols()) hash = egraph::mix(hash, symbol);
+  }
+  return hash;
+}
+
+}  // namespace
+
+std::size_t Moves::ByValue::operator()(const Shape* shape) const { return hash_of(*shape); }
+
+std::size_t Moves::ByValue::operator()(const Shuffle* shuffle) const {
+  std::uint64_t hash = hash_of(view(shuffle->factors));
+  for (const std::uint8_t place : shuffle->perm) hash = hash * 67 + place;
+  return hash;
+}
+
 Moves::Moves() : shapes_(1) {
-  shape_ids_.intern("none");
-  add({kNoShape, kNoShape, intern(Shuffle{})}, {});  // kNoAttr
+  add({kNoShape, kNoShape, intern(Shuffle{})});  // kNoAttr
 }
 
 ShapeId Moves::intern(const Shape& shape) {
-  const auto [id, added] =
-      shape_ids_.intern({reinterpret_cast<const char*>(shape.data()), shape.size() * sizeof(Dim)});
-  if (added) shapes_.push_back(shape);
-  return ShapeId{id};
+  if (const auto found = shape_ids_.find(&shape); found != shape_ids_.end()) return found->second;
+  const auto id = static_cast<ShapeId>(shapes_.size());
+  return shape_ids_[&shapes_.emplace_back(shape)] = id;
 }
 
 Moves::ShuffleId Moves::intern(const Shuffle& shuffle) {
-  key_.assign(reinterpret_cast<const char*>(shuffle.factors.data()),
-              shuffle.factors.size() * sizeof(Dim));
-  key_.append(reinterpret_cast<const char*>(shuffle.perm.data()), shuffle.perm.size());
-  const auto [id, added] = shuffle_ids_.intern(key_);
-  if (added) shuffles_.push_back(shuffle);
-  return id;
+  const auto found = shuffle_ids_.find(&shuffle);
+  if (found != shuffle_ids_.end()) return found->second;
+  const auto id = static_cast<ShuffleId>(shuffles_.size());
+  return shuffle_ids_[&shuffles_.emplace_back(shuffle)] = id;
 }
 
-AttrId Moves::add(const Key& key, Move move) {
-  summaries_.push_back({.key = key,
-                        .identity = move.from == move.to && move.shuffle.empty() &&
-                                    std::ranges::is_sorted(move.literal)});
-  moves_.push_back(std::move(move));
+AttrId Moves::add(const Key& key, Perm literal) {
+  const Shuffle& shuffle = shuffles_[key.shuffle];
+  summaries_.push_back(
+      {key, key.from == key.to && shuffle.empty() && std::ranges::is_sorted(literal)});
+  moves_.push_back({key.from, key.to, shuffle, std::move(literal)});
   return AttrId{static_cast<std::uint32_t>(moves_.size() - 1)};
 }
 
 AttrId Moves::intern(const Key& key) {
   const auto [entry, added] = move_ids_.try_emplace(key);
-  if (added) entry->second = add(key, {key.from, key.to, shuffles_[key.shuffle]});
+  if (added) entry->second = add(key);
   return entry->second;
 }
 
@@ -55,7 +73,7 @@ AttrId Moves::literal(const Perm& perm) {
   for (const AttrId id : literals_) {
     if ((*this)[id].literal == perm) return id;
   }
-  return literals_.emplace_back(add(summaries_[index(kNoAttr)].key, {.literal = perm}));
+  return literals_.emplace_back(add(summaries_[index(kNoAttr)].key, perm));
 }
 
 AttrId Moves::inverse(AttrId id) {

@@ -39,9 +39,9 @@ class Interner {
 
 struct Move {
   /// kNoShape for a literal: a permutation from a rule's text, which fits any tensor of its rank.
-  ShapeId from = kNoShape;
-  ShapeId to = kNoShape;
-  Shuffle shuffle;
+  ShapeId from;
+  ShapeId to;
+  const Shuffle& shuffle;
   Perm literal;
 };
 
@@ -49,6 +49,7 @@ struct Move {
 class Moves {
  public:
   Moves();
+  Moves(const Moves&) = delete;
 
   ShapeId intern(const Shape& shape);
   ShapeId intern(const std::optional<Shape>& shape) { return shape ? intern(*shape) : kNoShape; }
@@ -95,20 +96,25 @@ class Moves {
 
   ShuffleId intern(const Shuffle& shuffle);
   AttrId intern(const Key& key);
-  AttrId add(const Key& key, Move move);
+  AttrId add(const Key& key, Perm literal = {});
+
+  /// Compares what two pointers lead to.
+  struct ByValue {
+    std::size_t operator()(const Shape* shape) const;
+    std::size_t operator()(const Shuffle* shuffle) const;
+    bool operator()(const auto* a, const auto* b) const { return *a == *b; }
+  };
 
   std::deque<Shape> shapes_;
-  Interner shape_ids_;
+  boost::unordered_flat_map<const Shape*, ShapeId, ByValue, ByValue> shape_ids_;
   std::deque<Shuffle> shuffles_;
-  Interner shuffle_ids_;
+  boost::unordered_flat_map<const Shuffle*, ShuffleId, ByValue, ByValue> shuffle_ids_;
   std::deque<Move> moves_;
   boost::unordered_flat_map<Key, AttrId> move_ids_;
   std::vector<AttrId> literals_;
   std::vector<Summary> summaries_;
   /// kNoShuffle for a pair that does not compose.
   boost::unordered_flat_map<std::uint64_t, ShuffleId> compositions_;
-  /// Kept between calls, to spare an allocation for each.
-  std::string key_;
 };
 
 }  // namespace untwist::rules

@@ -51,8 +51,7 @@ std::optional<Way> way_of(const OpRow& row) {
 std::optional<AttrId> Planner::follow(NodeId node, std::size_t k, AttrId move, bool by_flags) {
   const SiteId site = tensors_.site_of(node);
   const bool again = !by_flags && tensors_.origin(node) != node;
-  const bool absorbed = index(node) < has_absorbed_.size() && has_absorbed_[index(node)];
-  if (site == kNoSite || (again && !absorbed)) return {};
+  if (site == kNoSite || (again && !may_follow(node))) return {};
   const egraph::EGraph& graph = tensors_.graph();
   const auto operands = graph.children(node);
   if (again && k < operands.size()) return {};
@@ -76,7 +75,10 @@ std::optional<AttrId> Planner::follow(NodeId node, std::size_t k, AttrId move, b
   const std::pair key(egraph::pack(index(site), index(move)),
                       egraph::pack(owner, static_cast<std::uint32_t>(2 * k + (by_flags ? 1 : 0))));
   auto entry = cache_.find(key);
-  if (entry == cache_.end()) entry = cache_.emplace(key, make_plan(node, k, move, by_flags)).first;
+  if (entry == cache_.end()) {
+    if (is_full(node)) return {};
+    entry = cache_.emplace(key, make_plan(node, k, move, by_flags)).first;
+  }
   if (again && entry->second != kNoPlan && plans_[entry->second].moves_live) return {};
   return admit(node, entry->second);
 }
@@ -220,7 +222,7 @@ std::optional<AttrId> Planner::admit(NodeId node, std::uint32_t plan) {
     if (order != 0 && plans_[earlier.plan].order == order) return {};
     ++orders;
   }
-  if (!is_below(orders, "orders", tensors_.caps().orders, kCrowdedOrders)) return {};
+  if (!is_below(orders, "orders", tensors_.caps().orders, crowded_orders())) return {};
   steps_.push_back({{node, plan}, last, false});
   last = static_cast<std::uint32_t>(steps_.size() - 1);
   return AttrId{last};
@@ -240,12 +242,27 @@ void Planner::limit_movements(rewrite::Runner& runner) {
   }
 }
 
+std::size_t Planner::crowded_orders() const {
+  return tensors_.graph().node_id_count() > packed_at_ ? kPackedOrders : kCrowdedOrders;
+}
+
+/// Whether a new plan for the node would only be crowded out, and that is no news.
+bool Planner::is_full(NodeId node) const {
+  if (!is_crowded_out_ || index(node) >= last_step_.size()) return false;
+  std::size_t orders = 0;
+  for (std::uint32_t id = last_step_[index(node)]; id != kNoStep; id = steps_[id].previous) ++orders;
+  return orders >= crowded_orders();
+}
+
 bool Planner::is_below(std::size_t held, const char* name, std::size_t cap,
                        std::size_t crowded_cap) {
   const bool crowded = held >= crowded_cap && tensors_.graph().node_id_count() > crowded_at_;
   if (held < cap && !crowded) return true;
-  if (held < cap) name = "growth";
-  if (!caps_reached_.contains(name)) caps_reached_.emplace(name);
+  if (held < cap) {
+    if (!std::exchange(is_crowded_out_, true)) caps_reached_.emplace("growth");
+  } else if (!caps_reached_.contains(name)) {
+    caps_reached_.emplace(name);
+  }
   return false;
 }
 

@@ -1,6 +1,7 @@
 // Plans: reorderings (reorder.hpp) of the e-graph's nodes, worked out once for each site.
 #pragma once
 
+#include <algorithm>
 #include <set>
 #include <string>
 
@@ -49,6 +50,11 @@ class Planner {
   /// that its tensors have. But any node may change its flags, and weights that have absorbed an
   /// operand's order may absorb the result's too. A node takes at most Caps::orders steps.
   std::optional<AttrId> follow(NodeId node, std::size_t k, AttrId move, bool by_flags);
+  /// Whether follow() can have a step for the node, other than by its flags.
+  bool may_follow(NodeId node) const {
+    return tensors_.origin(node) == node ||
+           (egraph::index(node) < has_absorbed_.size() && has_absorbed_[egraph::index(node)]);
+  }
   /// A step that brings a node of the input within its op's rank limit, if it is past that.
   std::optional<AttrId> lower_rank(NodeId node);
   /// A step to the next layout that the node may have.
@@ -65,9 +71,12 @@ class Planner {
   /// movements lead to the tensor that Caps::movements is reached. Call it once the runner has all
   /// its rules.
   void limit_movements(rewrite::Runner& runner);
-  /// Past this many e-nodes the caps are tight, so that tangled regions stop growing and plain
-  /// ones still saturate.
-  void set_crowded_at(std::size_t nodes) { crowded_at_ = nodes; }
+  /// Past `crowded` e-nodes the caps are tight, so that tangled regions stop growing and plain ones
+  /// still saturate. Past `packed`, an op is tried in one further order only.
+  void set_crowding(std::size_t crowded, std::size_t packed) {
+    crowded_at_ = std::min(crowded, packed);
+    packed_at_ = packed;
+  }
 
   /// The names of the caps that have kept something out of the e-graph.
   const std::set<std::string, std::less<>>& caps_reached() const { return caps_reached_; }
@@ -76,6 +85,7 @@ class Planner {
   static constexpr std::uint32_t kNoPlan = ~std::uint32_t{0};
   static constexpr std::uint32_t kNoStep = 0;
   static constexpr std::size_t kCrowdedOrders = 3;
+  static constexpr std::size_t kPackedOrders = 1;
   static constexpr std::size_t kCrowdedMovements = 6;
 
   struct StepRecord {
@@ -88,6 +98,8 @@ class Planner {
   std::uint32_t make_plan(NodeId node, std::size_t k, AttrId move, bool by_flags);
   std::uint32_t intern(const Site& old, Reordering reordering);
   std::optional<AttrId> admit(NodeId node, std::uint32_t plan);
+  std::size_t crowded_orders() const;
+  bool is_full(NodeId node) const;
   bool is_below(std::size_t held, const char* name, std::size_t cap, std::size_t crowded_cap);
 
   TensorEGraph& tensors_;
@@ -103,6 +115,9 @@ class Planner {
   /// By NodeId: whether its weights have absorbed the order of a live operand.
   std::vector<bool> has_absorbed_;
   std::size_t crowded_at_ = ~std::size_t{0};
+  std::size_t packed_at_ = ~std::size_t{0};
+  /// Whether crowding has kept something out.
+  bool is_crowded_out_ = false;
   std::set<std::string, std::less<>> caps_reached_;
 };
 

@@ -70,12 +70,22 @@ class AxisReordering {
   bool is_together() const { return signature_.placement == Placement::together; }
   bool is_trailing() const { return signature_.placement != Placement::anywhere && !is_together(); }
 
+  /// Whether each operand brings axes of its own, as a Gather's two do.
+  bool has_separate_operands() const {
+    const Signature::Use& first = signature_.tensors[site_.row->subject()];
+    const auto differs = [&](const Signature::Use& use) {
+      return use.labels && !use.is_vector && use.labels != first.labels;
+    };
+    return !signature_.broadcasts &&
+           std::ranges::any_of(std::span(signature_.tensors).first(site_.operand_count()), differs);
+  }
+
   /// Whether the trigger's tensor may set the order. A broadcast operand may not: every op that
   /// reads a shared mask or bias would then be tried in each order that any of them has.
   bool leads() const {
     const std::size_t own = non_unit_rank(site_.types[trigger_.tensor]);
     if (own == 0) return false;
-    if (trigger_.tensor >= site_.operand_count() || is_together()) return true;
+    if (trigger_.tensor >= site_.operand_count() || has_separate_operands()) return true;
     for (std::size_t k = 0; k < site_.operand_count(); ++k) {
       const bool live = site_.constancy[k] == Constancy::live;
       if (live && map_.is_named(k) && non_unit_rank(site_.types[k]) > own) return false;
@@ -120,6 +130,7 @@ class AxisReordering {
   /// has them, so that neighbours agree on shapes.
   bool group(const Small<Part>& order) {
     Dim before;
+    axes_.reserve(order.size() + rank_);
     for (const Part part : order) {
       const bool within = map_.cut(part.label) == Cut::within;
       bool joins = false;
@@ -191,9 +202,10 @@ class AxisReordering {
     for (const int label : missing) {
       if (map_.has(trigger_.tensor, label)) units.push_back(label);
     }
-    const bool may_differ = regroups_ && !is_together() && trigger_.shape.size() <= max_rank_;
+    const bool may_differ = regroups_ && !has_separate_operands() && trigger_.shape.size() <= max_rank_;
     if (!may_differ && axes_.size() + units.size() != trigger_.shape.size()) return false;
     std::vector<Axis> placed;
+    placed.reserve(trigger_.shape.size());
     auto axis = axes_.begin();
     auto unit = units.begin();
     for (const Dim& size : trigger_.shape) {
@@ -213,6 +225,7 @@ class AxisReordering {
 
   std::vector<Axis> axes_of(std::size_t tensor) const {
     std::vector<Axis> own;
+    own.reserve(axes_.size());
     for (const Axis& axis : axes_) {
       const bool padded =
           signature_.broadcasts || (axis.empty() && !signature_.tensors[tensor].is_vector);

@@ -89,12 +89,13 @@ void AxisMap::heal(Small<Part>& order) {
 
 Dim AxisMap::size(std::size_t tensor, Part part) const {
   const Dim whole = size_of_label(tensor, part.label);
-  if (whole == 1) return 1;
+  if (whole == 1 || labels_[part.label].inner.empty()) return whole;
   return part.index > 0 ? labels_[part.label].inner[part.index - 1]
                         : *whole.over(inner_size(part.label));
 }
 
 Dim AxisMap::size(std::size_t tensor, const Axis& axis) const {
+  if (axis.size() == 1) return size(tensor, axis.front());
   Dim product;
   for (const Part part : axis) product = *product.times(size(tensor, part));
   return product;

@@ -40,8 +40,19 @@ class Signer {
       case OpKind::trailing: return trailing(Placement::last, Cut::free);
       case OpKind::trailing_fixed: return trailing(Placement::last_in_order, Cut::whole);
       case OpKind::gather: return gather();
-      default: return false;
+      case OpKind::wall:
+      case OpKind::transpose:
+      case OpKind::view:
+      case OpKind::shape:
+      case OpKind::global_pool:
+      case OpKind::matmul:
+      case OpKind::gemm:
+      case OpKind::conv:
+      case OpKind::conv_transpose:
+      case OpKind::pool:
+      case OpKind::channelwise: break;
     }
+    return false;
   }
 
   // The kinds.

@@ -26,7 +26,12 @@ struct Signature {
     bool is_vector = false;
   };
   /// Where the worked labels must stand.
-  enum class Placement : std::uint8_t { anywhere, last, last_in_order, together };
+  enum class Placement : std::uint8_t {
+    anywhere,
+    last,           ///< After all the others, in any order.
+    last_in_order,  ///< After all the others, in the order that they have.
+    together,       ///< Next to each other.
+  };
   /// How the node tells its worked axes.
   enum class Listing : std::uint8_t {
     in_sequence,  ///< One entry for each that it had, in that sequence.
@@ -36,7 +41,7 @@ struct Signature {
   };
 
   Small<Label> labels;
-  /// By tensor of the site.
+  /// For each operand of the site, and then each result.
   std::vector<Use> tensors;
   /// Whether an operand may lack leading axes.
   bool broadcasts = false;

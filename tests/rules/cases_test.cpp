@@ -4,6 +4,7 @@
 //   #: backend nhwc              a shipped backend; by default, onnx-fewest
 //   #: option left_weights = 0   a line of the backend's [options]
 //   #: rules compose cancel      only these of the standard rules
+//   #: row my F : elementwise    a domain, and a row of the op table for a function of the graph
 //   #: objective bytes
 //   #: expect Transpose 1        how many nodes of the main graph have this op
 //   #: expect all 1              the transposes, those in bodies and functions too
@@ -57,6 +58,10 @@ struct Case {
       } else if (key == "rules") {
         options.rules.emplace();
         while (line >> word) options.rules->push_back(standard_rule(word));
+      } else if (key == "row" && line >> word) {
+        std::string row;
+        std::getline(line, row);
+        options.ops.emplace_back("row", "version 1\ndomain " + word + "\n" + row);
       } else if (key == "objective" && line >> word && word == "bytes") {
         options.objective = Objective::bytes;
       } else if (key == "expect" && line >> word) {

@@ -95,7 +95,7 @@ void NodeMaker::fill(Call& call, Ints wish, DType dtype) {
   const std::string& name = call.name;
   const bool is_product = kind == matmul || kind == gemm || name == "FusedMatMul";
   const bool is_image =
-      kind >= conv || kind == global_pool || (kind == wall && !is_product && name != "Einsum");
+      is_spatial(kind) || kind == global_pool || (kind == wall && !is_product && name != "Einsum");
   if (is_image && wish.size() < 3) wish = random_dims(between(3, 4));
   if (is_image && kind != channelwise && chance(2)) wish.back() = between(4, 7);
   if (kind == gemm && wish.size() != 2) wish = random_dims(2);
@@ -111,7 +111,8 @@ void NodeMaker::fill(Call& call, Ints wish, DType dtype) {
   const Ints first = narrow ? narrower(wish) : wish;
   const Known x = take(call, first, own == DType::unknown ? dtype : own);
   // The interpreter runs more types than ONNX allows, and a counterexample must be a real model.
-  const bool takes_integers = (kind > along && kind <= expand) || kind == gather ||
+  const bool takes_integers = kind == concat || kind == split || kind == pad || kind == tile ||
+ kind == expand || kind == gather ||
                               among(name, " Add Sub Mul Div Mod Neg Abs Max Min MatMul ReduceSum ");
   require(own != DType::unknown ? x.data->dtype == own
                                 : is_float(x.data->dtype) || name == "Cast" ||

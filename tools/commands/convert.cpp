@@ -11,11 +11,13 @@ namespace untwist::cli {
 namespace {
 
 /// A model that can never run keeps its declared types: printing it is how one finds the fault.
-Model load_typed(const std::string& path) {
-  Model declared = load_model(path);
+Model load_typed(const Arguments& arguments) {
+  OpTable table = OpTable::standard();
+  for (const std::string& rows : arguments.list("--ops")) table.load(Source::read(rows));
+  Model declared = load_model(arguments.text("MODEL"));
   try {
     Model inferred = declared;
-    infer_types(inferred, OpTable::standard());
+    infer_types(inferred, table);
     return inferred;
   } catch (const InputError& error) {
     std::fprintf(stderr, "untwist: warning: the model cannot run: %s\n", error.what());
@@ -28,10 +30,11 @@ Model load_typed(const std::string& path) {
 Command print_command() {
   return {"print",
           "Print a model as text, with the shapes that inference finds",
-          {{"MODEL", "", "An ONNX or TFLite model, or a text graph", true}},
+          {{"MODEL", "", "An ONNX or TFLite model, or a text graph", true},
+           {"--ops", "FILE", "Add rows to the op table", false, true}},
           [](const Arguments& arguments) {
             OutputFiles files;
-            files.add("/dev/stdout", print_text_graph(load_typed(arguments.text("MODEL"))));
+            files.add("/dev/stdout", print_text_graph(load_typed(arguments)));
             files.commit();
             return kSuccess;
           }};
@@ -43,7 +46,7 @@ Command convert_command() {
           {{"MODEL", "", "An ONNX or TFLite model, or a text graph", true},
            {"-o,--output", "FILE", "Where to write it", true}},
           [](const Arguments& arguments) {
-            const Model model = load_typed(arguments.text("MODEL"));
+            const Model model = load_typed(arguments);
             OutputFiles files;
             protect_input(model, arguments.text("MODEL"), arguments.text("--output"), files);
             stage_model(model, arguments.text("--output"), files);

@@ -98,7 +98,7 @@ std::optional<std::vector<Fact>> Walker::follow(Frame& frame, Node& node, const 
   if (!callees_.empty()) {
     const auto found = callees_.find({node.domain, node.op, node.overload});
     if (found != callees_.end()) {
-      auto facts = call(frame, node, found->second);
+      auto facts = call(frame, node, found->second, row != nullptr && row->kind != OpKind::wall);
       if (row == nullptr) return facts;
     }
   }
@@ -206,7 +206,7 @@ std::vector<Fact> Walker::scan(const Frame& frame, Node& node) {
   return inputs;
 }
 
-std::vector<Fact> Walker::call(const Frame& frame, const Node& node, Callee& callee) {
+std::vector<Fact> Walker::call(const Frame& frame, const Node& node, Callee& callee, bool may_be_reordered) {
   Function& function = *callee.function;
   if (!follows_calls_) return {};
   if (budget_ < 0 || std::ssize(active_) > graphs::kMaxCallDepth ||
@@ -215,7 +215,10 @@ std::vector<Fact> Walker::call(const Frame& frame, const Node& node, Callee& cal
     return {};
   }
   std::vector<Fact> arguments(function.graph.inputs.size());
-  for (std::size_t k = 0; k < arguments.size(); ++k) arguments[k] = frame.fact(node.input(k));
+  for (std::size_t k = 0; k < arguments.size(); ++k) {
+    arguments[k] = frame.fact(node.input(k));
+    if (may_be_reordered) arguments[k] = {{arguments[k].type.dtype}};
+  }
   if (!callee.arguments) callee.arguments = arguments;
   for (std::size_t k = 0; k < arguments.size(); ++k) {
     (*callee.arguments)[k] = join((*callee.arguments)[k], arguments[k]);

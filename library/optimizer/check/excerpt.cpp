@@ -150,8 +150,9 @@ class ExcerptWriter {
       if (operands.size() < 2) steps *= elements(tensors_.type(child));
       operands.push_back(read(child)[0]);
     }
-    require(
-        std::sqrt(steps) <= kMostSteps || (site.row != nullptr && site.row->kind < OpKind::matmul),
+    const OpKind kind = site.row == nullptr ? OpKind::matmul : site.row->kind;
+    const bool is_heavy = kind == OpKind::matmul || kind == OpKind::gemm || is_spatial(kind);
+    require(std::sqrt(steps) <= kMostSteps || !is_heavy,
         "its tensors are too large for the interpreter");
     Node written = site.operation.unlift(operands, [&](const rules::LiftedOperand& list) {
       return graph_.add_constant(

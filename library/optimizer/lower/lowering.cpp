@@ -82,7 +82,7 @@ std::optional<Violation> violation_in(const Layout& layout, const BackendSpec& b
 /// Appends nodes to a list, with the Transposes that put them in other layouts.
 class Wrapper {
  public:
-  explicit Wrapper(Graph& graph) : graph_(graph) {}
+  explicit Wrapper(Graph& graph) : graph_(graph) { nodes_.reserve(graph.nodes.size()); }
 
   /// Afterwards the node reads and writes its tensors in the orders of `to`, and has `layout`.
   void add(Node node, const Layout& to, Layout layout) {
@@ -278,6 +278,12 @@ std::vector<LayoutChoice> LayoutChooser::layouts(const Node& node) const {
 
 Lowered lower(Graph& graph, const std::vector<Opset>& opsets, const OpTable& table,
               const BackendSpec& backend) {
+  const auto has_layout = [](const Node& node) { return !node.layout.is_standard(); };
+  const auto fixes_axes = [](const Limit& limit) { return !limit.axes.empty(); };
+  const bool may_relocate = std::ranges::any_of(backend.limits, fixes_axes);
+  if (backend.layouts.empty() && !may_relocate && std::ranges::none_of(graph.nodes, has_layout)) {
+    return {};
+  }
   const LayoutChooser chooser(graph, opsets, table, backend);
   Wrapper wrapper(graph);
   Lowered lowered;
@@ -287,7 +293,7 @@ Lowered lower(Graph& graph, const std::vector<Opset>& opsets, const OpTable& tab
                        std::ranges::count(choices, node.layout, &LayoutChoice::layout) > 0;
     const Layout layout = keeps ? node.layout : choices[0].layout;
     const OpRow* row = table.find(node, opsets);
-    if (layout.is_standard()) {
+    if (layout.is_standard() && may_relocate) {
       if (auto moved = relocation(backend, graph, node, row)) {
         wrapper.add(std::move(node), moved->orders, {});
         set_axes(graph, wrapper.last(), row->axes, std::move(moved->axes));
