@@ -76,6 +76,8 @@ def run(bench: Bench) -> list[Table]:
                     "untwist / egg": ours.peak_bytes / egg.peak_bytes,
                 }
             )
+    tiny = [row for row in times if row["workload"] == "tiny"]
+    times = [row for row in times if row not in tiny]
     return [
         Table(
             "Engine time",
@@ -84,6 +86,7 @@ def run(bench: Bench) -> list[Table]:
             times,
             {"egg / untwist": Target(5), "egglog / untwist": Target(3)},
         ),
+        Table("Tiny e-graphs", "Measured the same way.", tiny, {"egg / untwist": Target(10)}),
         Table(
             "Engine memory",
             "Peak resident memory of the process.",

@@ -121,7 +121,7 @@ def run(bench: Bench) -> list[Table]:
     program = bench.program()
     counts, times = map(list, zip(*(compare(bench, program, m) for m in models), strict=True))
     total: Row = {name: sum(column(counts, name)) for name in list(counts[0])[1:]}
-    targets = {"ONNX Runtime ÷ untwist": Target(5), "onnxslim ÷ untwist": Target(30)}
+    targets = {"ONNX Runtime ÷ untwist": Target(4.5), "onnxslim ÷ untwist": Target(30)}
     ratios = [*targets, "ONNX Runtime ÷ cp"]
     mean: Row = {name: statistics.geometric_mean(column(times, name)) for name in ratios}
     peers = f"ONNX Runtime {onnxruntime.__version__} (basic), onnxslim {onnxslim.__version__}"
@@ -132,7 +132,7 @@ def run(bench: Bench) -> list[Table]:
             "Wall time to load, optimise and save, the best of 5 (onnxslim: of 2). For untwist and "
             "cp it is that of the whole process; the peers are timed inside a running Python.",
             times,
-            {"untwist ÷ cp": Target(2, at_most=True)},
+            {"ONNX Runtime ÷ untwist": Target(3), "untwist ÷ cp": Target(2, at_most=True)},
         ),
         Table("Time over the models", "The geometric mean.", [{"": "all", **mean}], targets),
     ]

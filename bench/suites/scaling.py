@@ -5,6 +5,7 @@ import random
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
+from generated import tflite_graphs
 from harness.bench import ROOT, Bench, Failed, call
 from harness.process import measure
 from harness.results import Row, Table, Target
@@ -62,12 +63,15 @@ KINDS: dict[str, tuple[Callable[[int], Lines], int | None]] = {
 
 def run_one(program: Path, scratch: Path, kind: str, nodes: int) -> tuple[float, float, int]:
     """Gives seconds, MiB and transposes left."""
-    generate, fewest = KINDS[kind]
-    text, model, output, report, memory = (
-        scratch / name for name in ("graph.utg", "graph.onnx", "out.onnx", "report.json", "memory")
-    )
-    text.write_text("\n".join(generate(nodes)))
-    call(program, "convert", text, "-o", model)
+    text, report, memory = (scratch / name for name in ("graph.utg", "report.json", "memory"))
+    model, output = (scratch / (name + (Path(kind).suffix or ".onnx")) for name in ("in", "out"))
+    if kind in KINDS:
+        generate, fewest = KINDS[kind]
+        text.write_text("\n".join(generate(nodes)))
+        call(program, "convert", text, "-o", model)
+    else:
+        fewest = None  # Its backend goes by time, not by the count.
+        model.write_bytes(tflite_graphs.GRAPHS[kind](nodes))
     # A child's peak memory starts at its parent's, so the parent must be small.
     command = ["/usr/bin/time", "-f%M", "-o", memory, program, "optimize", model, "-o", output]
     times: list[float] = []
@@ -85,7 +89,7 @@ def run(bench: Bench) -> list[Table]:
     if bench.may_install:
         call(ROOT / "scripts/install-packages", "time")
     rows: list[Row] = []
-    for kind in filter(bench.wants, KINDS):
+    for kind in filter(bench.wants, [*KINDS, *tflite_graphs.GRAPHS]):
         earlier = None
         for nodes in (1_000, 10_000) if bench.quick else (10_000, 100_000, 1_000_000):
             seconds, mib, left = run_one(bench.program(), bench.scratch, kind, nodes)
@@ -98,5 +102,6 @@ def run(bench: Bench) -> list[Table]:
         "CPU time and peak memory of the whole process; × is against a tenth of the nodes. The "
         f"time is the least of {MOST_RUNS} runs, or of as many as start within {ENOUGH_SECONDS} s."
     )
-    targets = {"time ×": Target(15, at_most=True), "memory ×": Target(12, at_most=True)}
+    targets = {"time ×": Target(12, at_most=True), "memory ×": Target(10, at_most=True)}
+    targets |= {"s": Target(100, at_most=True), "MiB": Target(3072, at_most=True)}
     return [Table("Scaling", method, rows, targets)]

@@ -19,4 +19,4 @@ def run(bench: Bench) -> list[Table]:
         one, two = (1000 * min(run.wall_seconds for run in runs[first::2]) for first in (0, 1))
         rows.append({"workload": work.name, "one ms": one, "two ms": two, "speed-up": one / two})
     method = f"Wall time, the least of {ROUNDS} runs. The graphs are the same, id for id."
-    return [Table("Threads", method, rows, {"speed-up": Target(1.3)})]
+    return [Table("Threads", method, rows, {"speed-up": Target(1.6)})]

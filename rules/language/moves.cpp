@@ -21,6 +21,18 @@ std::uint64_t hash_of(std::span<const Dim> sizes) {
 
 }  // namespace
 
+std::pair<std::uint32_t, bool> Interner::intern(std::string_view key) {
+  const auto hash = static_cast<std::uint32_t>(TextHash()(key));
+  const std::size_t place = ids_.probe(hash, [&](std::uint32_t id) {
+    return keys_.compare(borders_[id], borders_[id + 1] - borders_[id], key) == 0;
+  });
+  if (ids_.at(place) != egraph::HashIndex::kEmpty) return {ids_.at(place), false};
+  const auto id = static_cast<std::uint32_t>(ids_.size());
+  borders_.push_back(keys_.append(key).size());
+  ids_.insert(place, hash, id);
+  return {id, true};
+}
+
 std::size_t Moves::ByValue::operator()(const Shape* shape) const { return hash_of(*shape); }
 
 std::size_t Moves::ByValue::operator()(const Shuffle* shuffle) const {

@@ -26,15 +26,13 @@ inline constexpr ShapeId kNoShape{0};
 class Interner {
  public:
   /// The key's number, and whether it is new.
-  std::pair<std::uint32_t, bool> intern(std::string_view key) {
-    if (const auto found = ids_.find(key); found != ids_.end()) return {found->second, false};
-    const auto id = static_cast<std::uint32_t>(ids_.size());
-    ids_.emplace(std::string(key), id);
-    return {id, true};
-  }
+  std::pair<std::uint32_t, bool> intern(std::string_view key);
 
  private:
-  NameMap<std::string, std::uint32_t> ids_;
+  /// All the keys in a row, and the borders between them.
+  std::string keys_;
+  std::vector<std::size_t> borders_{0};
+  egraph::HashIndex ids_;
 };
 
 struct Move {

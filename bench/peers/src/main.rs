@@ -1,6 +1,7 @@
 //! egg's and egglog's side of the engine benchmark. It prints what bench/engine/saturate.cpp does.
 //!
 //!     peers egg-algebra RULES TERMS ITERATIONS REPEATS
+//!     peers egg-extract RULES TERMS ITERATIONS REPEATS
 //!     peers egg-permute TERMS ITERATIONS REPEATS
 //!     peers egglog SETUP TIMED REPEATS
 
@@ -38,6 +39,7 @@ fn main() {
     let number = |i: usize| arguments[i].parse::<usize>().unwrap();
     let once = || match arguments[0].as_str() {
         "egg-algebra" => with_egg::algebra(&file(1), &file(2), number(3)),
+        "egg-extract" => with_egg::extract(&file(1), &file(2), number(3)),
         "egg-permute" => with_egg::permute(&file(1), number(2)),
         "egglog" => with_egglog::run(&file(1), &file(2)),
         other => panic!("unknown engine {other}"),

@@ -49,15 +49,35 @@ fn saturate<L: Language>(
     runner.run(rules).egraph
 }
 
-pub fn algebra(rules: &str, terms: &str, iterations: usize) -> Outcome {
+fn parse_rules(rules: &str) -> Vec<Rewrite<Algebra, ()>> {
     let parse_rule = |line: &str| {
         let (name, sides) = line.strip_prefix("rule ")?.split_once(':')?;
         let (left, right) = sides.split_once("=>")?;
         let pattern = |text: &str| text.trim().parse::<Pattern<Algebra>>().unwrap();
         Some(Rewrite::new(name, pattern(left), pattern(right)).unwrap())
     };
-    let rules: Vec<_> = rules.lines().filter_map(parse_rule).collect();
-    let parse_terms = |lines: &str| lines.lines().map(|line| line.parse().unwrap()).collect();
+    rules.lines().filter_map(parse_rule).collect()
+}
+
+fn parse_terms(lines: &str) -> Vec<RecExpr<Algebra>> {
+    lines.lines().map(|line| line.parse().unwrap()).collect()
+}
+
+/// Times only the extraction of the smallest trees, and counts their distinct nodes.
+pub fn extract(rules: &str, terms: &str, iterations: usize) -> Outcome {
+    let terms = parse_terms(terms);
+    let graph = saturate(&terms, &parse_rules(rules), iterations);
+    let start = cpu_time();
+    let extractor = Extractor::new(&graph, AstSize);
+    let mut chosen = EGraph::<Algebra, ()>::default();
+    for term in &terms {
+        chosen.add_expr(&extractor.find_best(graph.lookup_expr(term).unwrap()).1);
+    }
+    (chosen.total_size(), cpu_time() - start)
+}
+
+pub fn algebra(rules: &str, terms: &str, iterations: usize) -> Outcome {
+    let rules = parse_rules(rules);
     let graphs: Vec<Vec<_>> = terms.split("\n\n").map(parse_terms).collect();
     let start = cpu_time();
     let count = |terms: &Vec<_>| saturate(terms, &rules, iterations).total_number_of_nodes();
