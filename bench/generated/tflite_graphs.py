@@ -50,13 +50,17 @@ class File:
 
     def constant(self, shape: Shape, dtype: int, data: bytes) -> int:
         self.builder.Prep(16, len(data))
-        self.buffers.append(self.table(("UOffsetTRelative", 0, self.builder.CreateByteVector(data))))
+        self.buffers.append(
+            self.table(("UOffsetTRelative", 0, self.builder.CreateByteVector(data)))
+        )
         return self.tensor(shape, dtype, len(self.buffers) - 1)
 
     def floats(self, shape: Shape, count: int) -> int:
         return self.constant(shape, FLOAT32, struct.pack(f"<{count}f", *range(count)))
 
-    def op(self, code: int, inputs: list[int], shape: Shape, *options: tuple[str, int, float]) -> int:
+    def op(
+        self, code: int, inputs: list[int], shape: Shape, *options: tuple[str, int, float]
+    ) -> int:
         result = self.tensor(shape)
         fields = [
             ("Uint32", 0, self.codes.setdefault(code, len(self.codes))),

@@ -33,8 +33,8 @@ struct Extraction {
 Extraction cheapest(const egraph::EGraph& graph, const std::vector<egraph::ClassId>& roots,
                     const NodeCost& cost, const Limits& limits = {});
 
-/// A limit on steps for someone who waits for the answer. In a larger e-graph each step takes longer
-/// and a proof is less likely, so it has fewer: a second's worth for 200,000 nodes.
+/// A limit on steps for someone who waits for the answer. In a larger e-graph each step takes
+/// longer and a proof is less likely, so it has fewer: a second's worth for 200,000 nodes.
 inline std::uint64_t suited_steps(const egraph::EGraph& graph) {
   return 20'000'000'000'000 / (graph.node_count() + 1);
 }

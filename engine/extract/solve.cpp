@@ -85,8 +85,9 @@ Solution search_with_exact_sums(const Problem& problem, const Solution& start, B
   return result;
 }
 
-/// Solves ever larger cores of a large problem, and says whether that gave a valid choice. The whole
-/// takes at least as many steps for each node as a core does. If those are not left, the budget ends.
+/// Solves ever larger cores of a large problem, and says whether that gave a valid choice. The
+/// whole takes at least as many steps for each node as a core does. If those are not left, the
+/// budget ends.
 bool improve_on_cores(const Problem& problem, Solution& best, Budget& budget) {
   constexpr std::size_t kWidening = 4;
   constexpr std::size_t kLeastCore = 4096;

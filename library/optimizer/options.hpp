@@ -27,7 +27,7 @@ struct SearchLimits {
   /// The movements that lead to one tensor.
   std::uint32_t movements = 64;
   /// Past this many e-nodes for each of the input's, and 100,000 more, few further orders are
-  /// tried. No more than 200,000 of the input's count.
+  /// tried. Past as many as 200,000 of the input's would allow, fewer still.
   std::uint32_t growth = 12;
   /// Of the extractor's search; about 10^8 take a second.
   std::uint64_t steps = 300'000'000;

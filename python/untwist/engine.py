@@ -271,7 +271,10 @@ class EGraph:
         return [Match(each) for each in self._engine.search(pattern)]
 
     def extract(
-        self, *roots: Term, cost: Callable[[Node], float] | None = None, seconds: float | None = None
+        self,
+        *roots: Term,
+        cost: Callable[[Node], float] | None = None,
+        seconds: float | None = None,
     ) -> Extraction:
         """The cheapest equal terms. A node costs 1, or `cost(node)`; infinity forbids it."""
         if not roots:

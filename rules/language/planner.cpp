@@ -250,7 +250,8 @@ std::size_t Planner::crowded_orders() const {
 bool Planner::is_full(NodeId node) const {
   if (!is_crowded_out_ || index(node) >= last_step_.size()) return false;
   std::size_t orders = 0;
-  for (std::uint32_t id = last_step_[index(node)]; id != kNoStep; id = steps_[id].previous) ++orders;
+  for (std::uint32_t id = last_step_[index(node)]; id != kNoStep; id = steps_[id].previous)
+    ++orders;
   return orders >= crowded_orders();
 }
 

@@ -202,7 +202,8 @@ class AxisReordering {
     for (const int label : missing) {
       if (map_.has(trigger_.tensor, label)) units.push_back(label);
     }
-    const bool may_differ = regroups_ && !has_separate_operands() && trigger_.shape.size() <= max_rank_;
+    const bool may_differ =
+        regroups_ && !has_separate_operands() && trigger_.shape.size() <= max_rank_;
     if (!may_differ && axes_.size() + units.size() != trigger_.shape.size()) return false;
     std::vector<Axis> placed;
     placed.reserve(trigger_.shape.size());

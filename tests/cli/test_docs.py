@@ -89,6 +89,16 @@ def test_every_sandbox_command_is_documented(untwist):
     assert [line for line in lines if not re.search(rf"`{line.split()[0]}[ `]", page)] == []
 
 
+def test_every_op_kind_is_documented():
+    kinds = re.search(
+        r"(?s)enum class OpKind.*?};", (ROOT / "engine/tensor/op_table.hpp").read_text()
+    )
+    page = (ROOT / "docs" / "ops.md").read_text().split("## Kinds")[1].split("\n## ")[0]
+    names = re.findall(r"(?m)^  (\w+),", kinds[0])
+    assert len(names) > 20
+    assert [name for name in names if f"`{name}`" not in page] == []
+
+
 def test_every_standard_rule_is_documented():
     files = sorted((ROOT / "rules").glob("*.rules"))
     rules = {

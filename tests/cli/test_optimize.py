@@ -104,6 +104,17 @@ def test_a_crowded_search_starts_again_from_its_result(untwist, optimize, tmp_pa
     assert report["after"]["transposes"] < report["before"]["transposes"] / 30
 
 
+def test_a_plain_graph_is_proved_optimal_with_no_room_to_grow(untwist, optimize, tmp_path):
+    lines = ["x: f32[2,3,4]", "v0 = Transpose(x, perm=[2,0,1])"]
+    lines += [f"v{k + 1} = Neg(v{k})" for k in range(30_000)]
+    (tmp_path / "chain.utg").write_text("\n".join([*lines, "y = Transpose(v30000, perm=[1,2,0])"]))
+    untwist("convert", tmp_path / "chain.utg", "-o", tmp_path / "chain.onnx")
+    untwist("optimize", "chain.onnx", "--growth-limit", 0, "--report", "report.json", cwd=tmp_path)
+    report = json.loads((tmp_path / "report.json").read_text())
+    assert report["egraph"]["nodes"] > 100_000
+    assert (report["after"]["transposes"], report["optimal"]) == (0, True)
+
+
 def test_a_later_round_renumbers_the_axes_that_an_earlier_one_wrote(untwist, optimize, tmp_path):
     draw = random.Random(3)
     lines = ["v0: f32[3,3,3,3]"]

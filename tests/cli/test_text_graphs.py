@@ -111,3 +111,10 @@ def test_print_says_what_it_leaves_out(untwist, tmp_path):
     assert "left out" not in untwist("print", save(model, tmp_path / "m.onnx")).stdout
     model.doc_string = "why"
     assert "left out" in untwist("print", save(model, tmp_path / "m.onnx")).stdout
+
+
+def test_print_infers_by_further_rows(untwist, tmp_path):
+    (tmp_path / "g.utg").write_text("x: f32[2,3]\ny = acme.Squash(x)")
+    (tmp_path / "own.ops").write_text("version 1\ndomain acme\nSquash : elementwise")
+    assert "y: f32[2,3]" not in untwist("print", "g.utg", cwd=tmp_path).stdout
+    assert "y: f32[2,3]" in untwist("print", "g.utg", "--ops", "own.ops", cwd=tmp_path).stdout

@@ -112,7 +112,7 @@ void NodeMaker::fill(Call& call, Ints wish, DType dtype) {
   const Known x = take(call, first, own == DType::unknown ? dtype : own);
   // The interpreter runs more types than ONNX allows, and a counterexample must be a real model.
   const bool takes_integers = kind == concat || kind == split || kind == pad || kind == tile ||
- kind == expand || kind == gather ||
+                              kind == expand || kind == gather ||
                               among(name, " Add Sub Mul Div Mod Neg Abs Max Min MatMul ReduceSum ");
   require(own != DType::unknown ? x.data->dtype == own
                                 : is_float(x.data->dtype) || name == "Cast" ||

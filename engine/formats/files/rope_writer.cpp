@@ -96,8 +96,8 @@ class RopeWriter {
     flush();
     while (!bytes.empty() && error_ == 0) {
       off_t offset = offset_of(bytes);
-      const ssize_t count =
-          ::copy_file_range(source_.get(), &offset, target_, place_ ? &*place_ : nullptr, bytes.size(), 0);
+      const ssize_t count = ::copy_file_range(source_.get(), &offset, target_,
+                                              place_ ? &*place_ : nullptr, bytes.size(), 0);
       if (count <= 0) return;
       bytes.remove_prefix(count);
       position_ += count;

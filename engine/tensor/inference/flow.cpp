@@ -206,7 +206,8 @@ std::vector<Fact> Walker::scan(const Frame& frame, Node& node) {
   return inputs;
 }
 
-std::vector<Fact> Walker::call(const Frame& frame, const Node& node, Callee& callee, bool may_be_reordered) {
+std::vector<Fact> Walker::call(const Frame& frame, const Node& node, Callee& callee,
+                               bool may_be_reordered) {
   Function& function = *callee.function;
   if (!follows_calls_) return {};
   if (budget_ < 0 || std::ssize(active_) > graphs::kMaxCallDepth ||

@@ -89,7 +89,8 @@ class Walker {
   std::vector<Fact> loop(const Frame& frame, Node& node);
   std::vector<Fact> scan(const Frame& frame, Node& node);
   /// A function that has a row may come to be called on other shapes, so it is told none.
-  std::vector<Fact> call(const Frame& frame, const Node& node, Callee& callee, bool may_be_reordered);
+  std::vector<Fact> call(const Frame& frame, const Node& node, Callee& callee,
+                         bool may_be_reordered);
 
   const OpTable& table_;
   Sizes sizes_;

@@ -153,7 +153,7 @@ class ExcerptWriter {
     const OpKind kind = site.row == nullptr ? OpKind::matmul : site.row->kind;
     const bool is_heavy = kind == OpKind::matmul || kind == OpKind::gemm || is_spatial(kind);
     require(std::sqrt(steps) <= kMostSteps || !is_heavy,
-        "its tensors are too large for the interpreter");
+            "its tensors are too large for the interpreter");
     Node written = site.operation.unlift(operands, [&](const rules::LiftedOperand& list) {
       return graph_.add_constant(
           make_integers(list.dtype, numbers(*list.type().shape), numbers(list.elements)));

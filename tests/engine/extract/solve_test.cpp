@@ -1,6 +1,7 @@
 #include <doctest/doctest.h>
 
 #include "bench/generated/problems.hpp"
+#include "engine/extract/core.hpp"
 #include "engine/support/error.hpp"
 #include "tests/engine/extract/oracle.hpp"
 
@@ -85,6 +86,47 @@ TEST_CASE("a malformed problem is refused") {
   SUBCASE("incumbent") { problem.incumbent = {2, 4, kNone}; }
   CHECK_THROWS_AS(solve(problem), UsageError);
   CHECK_THROWS_AS(solve_greedily(problem), UsageError);
+}
+
+/// Gives each class of a small problem many more nodes, all too dear to choose.
+Problem padded(Problem problem, Dice& dice) {
+  const std::uint32_t classes = problem.class_count;
+  while (problem.nodes.size() < 70'000) {
+    const std::uint32_t detour = problem.class_count++;
+    problem.add_node(detour, {}, {1e6});
+    problem.add_node(dice.below(classes), Reads{detour}, {1});
+  }
+  return problem;
+}
+
+TEST_CASE("a large problem is solved on its core, and proved only if the steps allow") {
+  Dice dice(1);
+  const Problem large = padded(sharing(), dice);
+  const Solution quick = solve(large, {.steps = 200'000});
+  CHECK(quick.cost == Cost{4});
+  CHECK((!quick.optimal && quick.stopped_by == "steps"));
+  CHECK(quick.lower_bound <= quick.cost);
+  const Solution proved = solve(large);
+  CHECK((proved.optimal && proved.cost == Cost{4}));
+  CHECK(solve(large, {.seconds = 0}).feasible);
+}
+
+TEST_CASE("the core of a padded problem has the optimum of the small one") {
+  Dice dice(2);
+  for (int compared = 0; compared < 6;) {
+    Problem small = random_egraph(dice, 12);
+    small.incumbent.clear();
+    const Solution expected = solve(small);
+    if (!expected.feasible) continue;
+    const Problem large = padded(small, dice);
+    Core core(large);
+    core.grow(100);
+    CHECK(core.part().origin.size() < 110);
+    CHECK(solve(core.part().problem).cost == expected.cost);
+    const Solution found = solve(large, {.steps = 1'000'000});
+    CHECK((found.feasible && evaluate(large, found.choices).cost == found.cost));
+    ++compared;
+  }
 }
 
 }  // namespace

@@ -39,10 +39,21 @@ TEST_CASE("a rope is written whole, whatever the sizes and places of its pieces"
   const ScratchFile target;
   CHECK(write_rope(target.file.get(), rope) == 0);
   CHECK((map_file(target.path).view == rope.flatten()));
+  // The middle falls in a large piece, in a small one, and in the rope's own text.
+  Rope small;
+  for (int k = 0; k < 1500; ++k) small.append({mapped.view.substr(k, 2000), mapped.owner});
+  for (const Rope& each : {rope, small, Rope(bytes.substr(0, 3 << 20)), Rope()}) {
+    const ScratchFile filled;
+    CHECK(fill_file(filled.file.get(), each) == 0);
+    CHECK((map_file(filled.path).view == each.flatten()));
+  }
 
-  CHECK(write_rope(Descriptor(::open("/dev/full", O_WRONLY)).get(), rope) == ENOSPC);
+  const Descriptor full(::open("/dev/full", O_WRONLY));
+  CHECK(write_rope(full.get(), rope) == ENOSPC);
+  CHECK(fill_file(full.get(), rope) == ENOSPC);
   REQUIRE(::ftruncate(source.file.get(), 0) == 0);
   CHECK_THROWS_AS(write_rope(target.file.get(), rope), InputError);
+  CHECK_THROWS_AS(fill_file(target.file.get(), rope), InputError);
 }
 
 }  // namespace untwist

@@ -256,6 +256,28 @@ struct MarkWorld : World {
   }
 };
 
+TEST_CASE_FIXTURE(World, "a rule is not matched at a node that its first function does not take") {
+  language.allow_any_op();
+  std::vector<NodeId> asked;
+  const NodeFilter is_even = [](NodeId node) { return index(node) % 2 == 0; };
+  const auto call = [&](EGraph&, Arguments a) {
+    asked.push_back(a[0].as_node());
+    return is_even(a[0].as_node()) ? std::optional(Value::boolean(true)) : std::nullopt;
+  };
+  language.add_function({"even", {kNodeType}, kBoolType, call, {}, is_even});
+  // One class has so many of both kinds that the matcher keeps lists for it.
+  for (int k = 0; k < 300; ++k) add("x" + std::to_string(k));
+  for (int k = 0; k < 300; ++k) graph.merge(add("(g x0)"), add("(g x" + std::to_string(k) + ")"));
+  Runner runner(rules("rule r: (f (?n:g ?x)) if (even ?n) => ?x"));
+  runner.run(graph);
+  add("(f (g x0))");
+  runner.step(graph);
+  CHECK(asked.size() == 150);
+  CHECK(std::ranges::all_of(asked, is_even));
+  CHECK(equal("x0", "x298"));
+  CHECK_FALSE(equal("x0", "x1"));
+}
+
 TEST_CASE_FIXTURE(MarkWorld, "a class whose analysis changes is matched again") {
   Runner runner(rules("rule r: (f ?x) if (marked ?x) => done"));
   add("(f (g (g x)))");

@@ -83,5 +83,14 @@ TEST_CASE("a table that is refused adds no row") {
   CHECK(table.rows().empty());
 }
 
+TEST_CASE("a change to a copy of a table leaves the table as it was") {
+  const OpTable table = OpTable::standard();
+  OpTable copy = table;
+  copy.load({"own.ops", "version 1\nRelu@18 : wall"});
+  CHECK(copy.find("", "Relu", 18)->kind == OpKind::wall);
+  CHECK(table.find("", "Relu", 18)->kind == OpKind::elementwise);
+  CHECK(OpTable::standard().find("", "Relu", 18)->kind == OpKind::elementwise);
+}
+
 }  // namespace
 }  // namespace untwist
