@@ -188,11 +188,6 @@ Fault check(const Limit& limit, const NodeView& view) {
   return check_broadcast(limit.broadcast, view);
 }
 
-void keep_worst(std::optional<Violation>& worst, const Limit& limit, const std::string& fault) {
-  if (worst && worst->penalty >= limit.penalty()) return;
-  worst = {limit.penalty(), fmt::format("limit '{}': {}", limit.name, fault)};
-}
-
 }  // namespace
 
 std::vector<std::int64_t> sorted_axes(std::span<const std::int64_t> axes, std::size_t rank) {
@@ -211,7 +206,9 @@ std::optional<Violation> violation(const BackendSpec& backend, const NodeView& v
   std::optional<Violation> worst;
   for (const Limit& limit : backend.limits) {
     if (limit.price || !covers(limit, view.domain, view.op)) continue;
-    if (const Fault fault = check(limit, view)) keep_worst(worst, limit, *fault);
+    const Fault fault = check(limit, view);
+    if (!fault || (worst && worst->penalty >= limit.penalty())) continue;
+    worst = {limit.penalty(), fmt::format("limit '{}': {}", limit.name, *fault)};
   }
   return worst;
 }

@@ -8,10 +8,6 @@
 
 namespace untwist {
 
-std::string qualified_name(std::string_view domain, std::string_view op) {
-  return domain.empty() ? std::string(op) : fmt::format("{}::{}", domain, op);
-}
-
 bool OpSet::contains(std::string_view domain, std::string_view op) const {
   return std::ranges::any_of(names, [&](std::string_view name) {
     if (name == "*") return true;
@@ -40,6 +36,12 @@ std::string BackendSpec::domain() const {
   std::string result = "untwist." + name;
   std::ranges::replace(result, '-', '_');
   return result;
+}
+
+std::vector<std::string> BackendSpec::permute_names() const {
+  std::vector<std::string> names;
+  for (const PermuteOp& op : permutes) names.push_back(qualified_name(op.domain, op.op));
+  return names;
 }
 
 std::vector<std::string> shipped_backends() {

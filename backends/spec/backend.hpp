@@ -17,9 +17,6 @@
 
 namespace untwist {
 
-/// An op's name in a backend file: "Conv", "cortex_m::transpose".
-std::string qualified_name(std::string_view domain, std::string_view op);
-
 /// Ops by name: "Conv", "cortex_m::transpose", or "*" for all.
 struct OpSet {
   std::vector<std::string> names;
@@ -232,6 +229,8 @@ struct BackendSpec {
 
   /// The domain of its calls: "untwist.nhwc".
   std::string domain() const;
+  /// The qualified name of each of `permutes`.
+  std::vector<std::string> permute_names() const;
 };
 
 /// The files of the shipped backends, in the order of shipped_backends().

@@ -47,20 +47,21 @@ class Reader {
     if (!trusted_) collect_op_names();
     backend_.name = default_name();
     backend_.description.clear();
-    file_.read_table(root,
-                     {
-                         {"format", skip},
-                         {"extends", skip},
-                         {"name", [&](Toml v) { backend_.name = name(v); }},
-                         {"description", [&](Toml v) { backend_.description = text(v); }},
-                         {"layouts", [&](Toml v) { read_layouts(v); }},
-                         {"limits", [&](Toml v) { read_limits(v); }},
-                         {"permute", [&](Toml v) { read_permute(v); }},
-                         {"ops", [&](Toml v) { read_ops(v); }},
-                         {"rules", [&](Toml v) { backend_.rules.push_back(file_.excerpt(v)); }},
-                         {"options", [&](Toml v) { read_options(v); }},
-                         {"costs", [&](Toml v) { read_costs(v); }},
-                     });
+    const auto op_set = [&](Toml v) { return ops(v); };
+    file_.read_table(
+        root, {
+                  {"format", skip},
+                  {"extends", skip},
+                  {"name", [&](Toml v) { backend_.name = name(v); }},
+                  {"description", [&](Toml v) { backend_.description = text(v); }},
+                  {"layouts", [&](Toml v) { read_layouts(v); }},
+                  {"limits", [&](Toml v) { read_limits(v); }},
+                  {"permute", [&](Toml v) { read_permute(v); }},
+                  {"ops", [&](Toml v) { read_ops(v); }},
+                  {"rules", [&](Toml v) { backend_.rules.push_back(file_.excerpt(v)); }},
+                  {"options", [&](Toml v) { read_options(v); }},
+                  {"costs", [&](Toml v) { spec::read_costs(file_, v, op_set, backend_.costs); }},
+              });
   }
 
  private:
@@ -90,8 +91,7 @@ class Reader {
   /// An op of another domain needs no row, so only a standard name can be known to be wrong.
   std::string op_name(Toml value) const {
     const std::string& op = text(value);
-    for (const PermuteOp& permute : backend_.permutes) {
-      if (op != qualified_name(permute.domain, permute.op)) continue;
+    if (std::ranges::count(backend_.permute_names(), op) > 0) {
       file_.fail(value, fmt::format("'{}' is a permute", op), "'Transpose' stands for them all");
     }
     if (trusted_ || op == "*" || op.find("::") != std::string::npos) return op;
@@ -261,12 +261,6 @@ class Reader {
     return pair;
   }
 
-  Names permute_names() const {
-    Names names;
-    for (const PermuteOp& op : backend_.permutes) names.push_back(qualified_name(op.domain, op.op));
-    return names;
-  }
-
   void read_permute_ops(Toml declared) {
     for (const auto& [key, table] : file_.entries(declared)) {
       const std::string full(key->str());
@@ -274,7 +268,7 @@ class Reader {
       if (colons == std::string::npos || colons == 0 || colons + 2 == full.size()) {
         file_.fail(*key, "a permute op needs a domain and a name", "as in \"aten::permute_copy\"");
       }
-      const Names names = permute_names();
+      const Names names = backend_.permute_names();
       const std::size_t index = std::ranges::find(names, full) - names.begin();
       if (index == names.size()) {
         backend_.permutes.push_back({full.substr(0, colons), full.substr(colons + 2)});
@@ -331,16 +325,12 @@ class Reader {
     file_.read_table(natives, keys);
   }
 
-  void read_costs(Toml table) {
-    spec::read_costs(file_, table, [&](Toml v) { return ops(v); }, backend_.costs);
-  }
-
   void read_permute(Toml permute) {
     const auto declared = [&](Toml v) {
       if (backend_.permutes.empty()) {
         file_.fail(v, "no permute op is declared", "add it under [permute.ops]");
       }
-      return file_.choice(v, "permute op", permute_names());
+      return file_.choice(v, "permute op", backend_.permute_names());
     };
     file_.read_table(
         permute,

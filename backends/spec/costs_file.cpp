@@ -1,5 +1,4 @@
 // Reads the `[costs]` of a backend file. docs/costs.md describes them.
-#include <charconv>
 #include <limits>
 
 #include "backends/spec/file.hpp"
@@ -101,10 +100,8 @@ class CostReader {
       std::string_view block = take_until(rest, '*');
       const bool has_block = block.find('/') != std::string_view::npos;
       CostTerm::Factor factor{measure(key, trimmed(take_until(block, '/')))};
-      block = trimmed(block);
-      std::uint32_t size = 0;
-      const char* const end = block.data() + block.size();
-      if (has_block && (std::from_chars(block.data(), end, size).ptr != end || size == 0)) {
+      const std::uint32_t size = to_number<std::uint32_t>(trimmed(block)).value_or(0);
+      if (has_block && size == 0) {
         file_.fail(key, "a block is a whole number from 1 up", "as in \"in2 * in1/16\"");
       }
       if (has_block) factor.block = size;

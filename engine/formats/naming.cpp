@@ -8,6 +8,7 @@
 #include "engine/formats/onnx/fields.hpp"
 #include "engine/formats/onnx/wire.hpp"
 #include "engine/support/error.hpp"
+#include "engine/tensor/graphs.hpp"
 
 namespace untwist {
 
@@ -127,7 +128,6 @@ void Namer::name_values(const Graph& graph, ValueNames& names) {
     if (names[id].empty()) names[id] = values_.claim(graph.values[id].name, stem);
   };
   const auto read = [&](ValueId id) {
-    if (id == kNoValue) return;
     if (!defined[id] && !graph.values[id].constant) {
       throw InternalError("the value '" + graph.values[id].name + "' is read before it is defined");
     }
@@ -139,10 +139,7 @@ void Namer::name_values(const Graph& graph, ValueNames& names) {
   for (const ValueId id : graph.inputs) defined[id] = true;
   for (const ValueId id : graph.captures) defined[id] = true;
   for (const Node& node : graph.nodes) {
-    for (const ValueId id : node.inputs) read(id);
-    for (const Body& body : node.bodies) {
-      for (const ValueId id : body.captured) read(id);
-    }
+    graphs::for_each_read(node, read);
     for (const ValueId id : node.outputs) {
       if (id == kNoValue) continue;
       if (defined[id]) throw InternalError(describe(graph, node) + " defines a value again");

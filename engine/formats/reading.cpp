@@ -1,6 +1,6 @@
 #include "engine/formats/reading.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <array>
@@ -12,6 +12,7 @@
 #include "engine/formats/naming.hpp"
 #include "engine/formats/onnx/wire.hpp"
 #include "engine/support/error.hpp"
+#include "engine/tensor/graphs.hpp"
 #include "engine/tensor/schemas.hpp"
 
 namespace untwist {
@@ -25,9 +26,7 @@ void check_rank(std::size_t rank) {
 }
 
 std::string list_text(std::span<const std::int64_t> numbers) {
-  std::string text;
-  for (const std::int64_t number : numbers) text += fmt::format(",{}", number);
-  return "[" + text.erase(0, 1) + "]";
+  return fmt::format("[{}]", fmt::join(numbers, ","));
 }
 
 bool climbs(std::string_view location) {
@@ -105,21 +104,18 @@ class Sorter {
     state_[index] = State::open;
     const Node& node = graph_.nodes[index];
     const auto first = static_cast<std::ptrdiff_t>(stack_.size());
-    push_producers(node, node.inputs);
-    for (const Body& body : node.bodies) push_producers(node, body.captured);
+    graphs::for_each_read(node, [&](ValueId value) { push_producer(node, value); });
     std::sort(stack_.begin() + first, stack_.end(), std::greater<>());
   }
 
-  void push_producers(const Node& reader, std::span<const ValueId> values) {
-    for (const ValueId value : values) {
-      const std::uint32_t producer = value == kNoValue ? kNoNode : producer_[value];
-      if (producer == kNoNode || state_[producer] == State::placed) continue;
-      if (state_[producer] == State::open) {
-        throw Refusal{fmt::format("the graph has a cycle: {} reads {}, which depends on it",
-                                  describe(graph_, reader), quote(graph_.values[value].name))};
-      }
-      stack_.push_back(producer);
+  void push_producer(const Node& reader, ValueId value) {
+    const std::uint32_t producer = producer_[value];
+    if (producer == kNoNode || state_[producer] == State::placed) return;
+    if (state_[producer] == State::open) {
+      throw Refusal{fmt::format("the graph has a cycle: {} reads {}, which depends on it",
+                                describe(graph_, reader), quote(graph_.values[value].name))};
     }
+    stack_.push_back(producer);
   }
 
   const Graph& graph_;
@@ -194,9 +190,7 @@ void check_node(const Node& node) {
   const auto* perm = std::get_if<Perm>(attribute);
   if (perm == nullptr) throw Refusal{"perm is not a list of integers"};
   check_rank(perm->size());
-  Perm axes(perm->size());
-  std::iota(axes.begin(), axes.end(), 0);
-  if (!std::ranges::is_permutation(*perm, axes)) {
+  if (!is_permutation(*perm)) {
     throw Refusal{"perm " + list_text(*perm) + " is not a permutation"};
   }
 }
@@ -209,15 +203,10 @@ void check_functions(std::span<const Function> functions) {
   }
   std::vector<std::vector<std::size_t>> callees(functions.size());
   for (std::size_t k = 0; k < functions.size(); ++k) {
-    for (std::vector<const Graph*> pending{&functions[k].graph}; !pending.empty();) {
-      const Graph& graph = *pending.back();
-      pending.pop_back();
-      for (const Node& node : graph.nodes) {
-        const auto callee = places.find({node.domain, node.op, node.overload});
-        if (callee != places.end()) callees[k].push_back(callee->second);
-        for (const Body& body : node.bodies) pending.push_back(&body.graph);
-      }
-    }
+    graphs::for_each_node(functions[k].graph, [&](const Node& node) {
+      const auto callee = places.find({node.domain, node.op, node.overload});
+      if (callee != places.end()) callees[k].push_back(callee->second);
+    });
   }
   // Depth-first. A call is followed once, and a function is open while it is on the path.
   std::vector<bool> open(functions.size());
@@ -250,7 +239,7 @@ Opset& import_opset(std::vector<Opset>& opsets, std::string_view domain) {
 }
 
 void make_constant(GraphValue& value, TensorPtr tensor) {
-  value.type = {tensor->dtype, Shape(tensor->dims.begin(), tensor->dims.end())};
+  value.type = TensorType::of(*tensor);
   value.constant = std::move(tensor);
 }
 

@@ -55,6 +55,12 @@ bool is_static(std::span<const Dim> shape) {
   return std::all_of(shape.begin(), shape.end(), [](const Dim& dim) { return dim.is_static(); });
 }
 
+std::vector<std::int64_t> static_sizes(std::span<const Dim> dims) {
+  std::vector<std::int64_t> sizes(dims.size());
+  std::ranges::transform(dims, sizes.begin(), &Dim::coefficient);
+  return sizes;
+}
+
 std::optional<Dim> SymbolTable::named(std::string_view name) {
   return intern("n" + std::string(name), name);
 }

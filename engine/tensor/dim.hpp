@@ -26,6 +26,8 @@ class Dim {
   static Dim of(Symbol symbol);
 
   bool is_static() const { return symbols_[0] == 0; }
+  /// Whether it is one symbol, with no factor.
+  bool is_symbol() const { return coefficient_ == 1 && symbols().size() == 1; }
   /// The size itself, if it is static.
   std::int64_t coefficient() const { return coefficient_; }
   /// Sorted, with repeats.
@@ -59,6 +61,8 @@ using Shape = std::vector<Dim>;
 /// Nothing where Dim::times gives nothing.
 std::optional<Dim> element_count(std::span<const Dim> shape);
 bool is_static(std::span<const Dim> shape);
+/// The numbers of a list that has no symbols.
+std::vector<std::int64_t> static_sizes(std::span<const Dim> dims);
 
 /// The symbols of one model. Each maker gives nothing once all 65,535 are taken.
 class SymbolTable {

@@ -47,13 +47,17 @@ ValueId Graph::add_value(GraphValue value) {
 }
 
 ValueId Graph::add_constant(TensorPtr tensor, std::string value_name) {
-  TensorType type{tensor->dtype, Shape(tensor->dims.begin(), tensor->dims.end())};
+  TensorType type = TensorType::of(*tensor);
   return add_value({std::move(value_name), std::move(type), std::move(tensor)});
 }
 
 std::int64_t opset_version(const std::vector<Opset>& opsets, std::string_view domain) {
   const auto found = std::ranges::find(opsets, domain, &Opset::domain);
   return found == opsets.end() ? 0 : found->version;
+}
+
+std::string qualified_name(std::string_view domain, std::string_view op) {
+  return domain.empty() ? std::string(op) : std::string(domain).append("::").append(op);
 }
 
 std::string describe(const Graph& graph, const Node& node) {

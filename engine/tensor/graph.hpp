@@ -29,6 +29,9 @@ struct TensorType {
   /// Absent if even the rank is unknown.
   std::optional<Shape> shape;
 
+  static TensorType of(const Tensor& data) {
+    return {data.dtype, Shape(data.dims.begin(), data.dims.end())};
+  }
   friend bool operator==(const TensorType&, const TensorType&) = default;
 };
 
@@ -230,6 +233,9 @@ struct Model {
   Passthrough passthrough;
   Storage storage;
 };
+
+/// "Conv", "cortex_m::transpose": an op's name in rules and in backend files.
+std::string qualified_name(std::string_view domain, std::string_view op);
 
 /// "Conv 'stem'", or "Conv producing 'y'" for a node with no name.
 std::string describe(const Graph& graph, const Node& node);

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "engine/tensor/attributes.hpp"
+
 namespace untwist::graphs {
 namespace {
 
@@ -24,6 +26,16 @@ std::vector<Scope<Graph>> scopes(Model& model) { return all_scopes<Graph>(model)
 
 std::vector<Scope<const Graph>> scopes(const Model& model) {
   return all_scopes<const Graph>(model);
+}
+
+std::vector<const Node*> producers(const Graph& graph) {
+  std::vector<const Node*> found(graph.values.size());
+  for (const Node& node : graph.nodes) {
+    for (const ValueId value : node.outputs) {
+      if (value != kNoValue) found[value] = &node;
+    }
+  }
+  return found;
 }
 
 std::vector<TensorType> types_of(const Graph& graph, std::span<const ValueId> values) {
@@ -64,9 +76,7 @@ Perm transpose_order(const Graph& graph, const Node& node) {
   if (!node.is("Transpose") || node.inputs.size() != 1 || node.outputs.size() != 1) return {};
   if (const auto* perm = node.get<Perm>("perm")) return is_permutation(*perm) ? *perm : Perm{};
   if (node.find("perm") != nullptr) return {};
-  Perm reversed = identity_perm(std::max<std::int64_t>(0, rank_of(graph, node.input(0))));
-  std::ranges::reverse(reversed);
-  return reversed;
+  return transpose_perm(node, std::max<std::int64_t>(0, rank_of(graph, node.input(0))));
 }
 
 std::string axis_letters(std::string_view leading, std::size_t rank) {

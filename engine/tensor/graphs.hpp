@@ -26,6 +26,33 @@ struct Scope {
 std::vector<Scope<Graph>> scopes(Model& model);
 std::vector<Scope<const Graph>> scopes(const Model& model);
 
+/// Calls `visit` for each node of a graph and of its bodies.
+template <class Visit>
+void for_each_node(const Graph& graph, const Visit& visit) {
+  for (std::vector<const Graph*> stack{&graph}; !stack.empty();) {
+    const Graph& top = *stack.back();
+    stack.pop_back();
+    for (const Node& node : top.nodes) {
+      visit(node);
+      for (const Body& body : node.bodies) stack.push_back(&body.graph);
+    }
+  }
+}
+
+/// Calls `visit` for each operand that a node is given, and then for each value that it captures.
+template <class Visit>
+void for_each_read(const Node& node, const Visit& visit) {
+  for (const ValueId value : node.inputs) {
+    if (value != kNoValue) visit(value);
+  }
+  for (const Body& body : node.bodies) {
+    for (const ValueId value : body.captured) visit(value);
+  }
+}
+
+/// By ValueId: the node that gives it, or null.
+std::vector<const Node*> producers(const Graph& graph);
+
 /// A default type for each value that is left out.
 std::vector<TensorType> types_of(const Graph& graph, std::span<const ValueId> values);
 /// -1 if the rank is unknown or the value is left out.

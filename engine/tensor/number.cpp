@@ -99,9 +99,7 @@ std::uint64_t low_bits(std::uint64_t bits, int width) {
 
 }  // namespace
 
-bool is_real(DType dtype) {
-  return is_float(dtype) || is_integer(dtype) || dtype == DType::boolean;
-}
+bool is_real(DType dtype) { return is_numeric(dtype) || dtype == DType::boolean; }
 
 bool is_signed_integer(DType dtype) { return is_integer(dtype) && dtype_name(dtype)[0] == 'i'; }
 

@@ -3,7 +3,6 @@
 
 #include <algorithm>
 #include <array>
-#include <charconv>
 
 #include "engine/tensor/op_table.hpp"
 
@@ -74,18 +73,13 @@ class Parser {
     return word;
   }
 
-  std::int64_t integer(Word word) const {
-    std::int64_t number = 0;
-    const auto [end, error] = std::from_chars(word.data(), word.data() + word.size(), number);
-    if (error != std::errc{} || end != word.data() + word.size()) fail(word, "expected an integer");
-    return number;
-  }
-
-  std::int64_t integer(Word word, std::int64_t least, std::int64_t most) const {
-    const std::int64_t number = integer(word);
-    if (number < least) fail(word, fmt::format("expected at least {}", least));
-    if (number > most) fail(word, fmt::format("expected at most {}", most));
-    return number;
+  std::int64_t integer(Word word, std::int64_t least = INT64_MIN,
+                       std::int64_t most = INT64_MAX) const {
+    const auto number = to_number<std::int64_t>(word);
+    if (!number) fail(word, "expected an integer");
+    if (*number < least) fail(word, fmt::format("expected at least {}", least));
+    if (*number > most) fail(word, fmt::format("expected at most {}", most));
+    return *number;
   }
 
   std::size_t choose(Word word, std::span<const Word> known, std::string_view what) const {

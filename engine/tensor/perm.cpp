@@ -1,7 +1,6 @@
 #include "engine/tensor/perm.hpp"
 
 #include <algorithm>
-#include <numeric>
 
 #include "engine/tensor/attributes.hpp"
 
@@ -16,11 +15,7 @@ bool is_identity(std::span<const std::int64_t> perm) {
   return std::ranges::all_of(perm, [&](std::int64_t axis) { return axis == next++; });
 }
 
-Perm identity_perm(std::size_t rank) {
-  Perm perm(rank);
-  std::iota(perm.begin(), perm.end(), 0);
-  return perm;
-}
+Perm identity_perm(std::size_t rank) { return count_up(0, static_cast<std::int64_t>(rank)); }
 
 Perm flipped_order(std::size_t rank) {
   Perm perm = identity_perm(rank);

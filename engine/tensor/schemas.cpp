@@ -6,7 +6,6 @@
 
 #include <algorithm>
 #include <array>
-#include <charconv>
 #include <map>
 #include <set>
 
@@ -34,12 +33,6 @@ struct Schemas {
   NameMap<std::string_view, std::vector<Schema>> by_op;
 };
 
-std::int64_t opset_number(std::string_view digits) {
-  std::int64_t number = 0;
-  std::from_chars(digits.data(), digits.data() + digits.size(), number);
-  return number;
-}
-
 OperandCount count_operands(std::string_view operands) {
   OperandCount count{0, 0};
   while (!operands.empty()) {
@@ -58,7 +51,7 @@ Schemas read_schemas() {
     if (line.starts_with('#')) continue;
     std::string_view ops = take_until(line, ':');
     if (ops.starts_with("newest ")) {
-      all.newest = opset_number(ops.substr(ops.find(' ') + 1));
+      all.newest = to_number<std::int64_t>(ops.substr(ops.find(' ') + 1)).value();
       continue;
     }
     Schema schema{};
@@ -71,7 +64,7 @@ Schemas read_schemas() {
     while (!ops.empty()) {
       std::string_view version = take_until(ops, ' ');
       const std::string_view op = take_until(version, '@');
-      schema.since = opset_number(version);
+      schema.since = to_number<std::int64_t>(version).value_or(0);
       all.by_op[op].push_back(schema);
     }
   }

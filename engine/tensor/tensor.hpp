@@ -24,6 +24,7 @@ enum class DType : std::uint8_t {
 int bit_width(DType dtype);
 bool is_float(DType dtype);
 bool is_integer(DType dtype);
+inline bool is_numeric(DType dtype) { return is_float(dtype) || is_integer(dtype); }
 /// "f32", "bool".
 std::string_view dtype_name(DType dtype);
 std::optional<DType> parse_dtype(std::string_view name);

@@ -17,10 +17,6 @@ namespace {
 
 constexpr std::int64_t kLastInput = 255;
 
-std::string op_name(const Node& node) {
-  return node.domain.empty() ? node.op : node.domain + "::" + node.op;
-}
-
 /// The input that "$1" stands for, or -1 for the name of an attribute.
 int input_named(std::string_view name) {
   return name.starts_with('$') ? static_cast<int>(*rewrite::parse_integer(name.substr(1))) : -1;
@@ -69,7 +65,8 @@ bool has_parameter(const Site& site, const Parameter& parameter, std::optional<I
 
 /// A whole number is a float where the op takes one.
 AttributeValue as_taken(const Node& node, const Attribute& attribute) {
-  const AttributeValues* known = attribute_values(op_name(node), attribute.name);
+  const AttributeValues* known =
+      attribute_values(qualified_name(node.domain, node.op), attribute.name);
   const bool takes_float =
       (node.domain.empty() && is_float_attribute(node.op, attribute.name)) ||
       node.get<float>(attribute.name) != nullptr ||
@@ -83,7 +80,7 @@ AttributeValue as_taken(const Node& node, const Attribute& attribute) {
 }
 
 bool has_default(const Node& node, std::string_view name, const AttributeValue& value) {
-  const AttributeValues* known = attribute_values(op_name(node), name);
+  const AttributeValues* known = attribute_values(qualified_name(node.domain, node.op), name);
   return known != nullptr && known->is_default(value);
 }
 

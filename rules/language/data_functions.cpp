@@ -1,5 +1,4 @@
 // The functions with which rules make constants, and read them.
-#include <algorithm>
 #include <set>
 
 #include "engine/tensor/attributes.hpp"
@@ -75,10 +74,7 @@ DataResult tensor_from_number(TensorEGraph& tensors, rewrite::Arguments a) {
 
 DataResult number_from_tensor(TensorEGraph& tensors, rewrite::Arguments a) {
   const TensorType type = tensors.type(a[0].as_class());
-  if (!type.shape || element_count(*type.shape) != Dim(1) ||
-      (!is_float(type.dtype) && !is_integer(type.dtype))) {
-    return {};
-  }
+  if (!type.shape || element_count(*type.shape) != Dim(1) || !is_numeric(type.dtype)) return {};
   const TensorPtr data = data_of(tensors, a[0]);
   if (!data) return {};
   const double number = to_doubles(*data)[0];

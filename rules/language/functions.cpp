@@ -33,8 +33,7 @@ Result moved(TensorEGraph& tensors, ClassId operand, AttrId move) {
 /// The entries of a list in another sequence: a constant if it can be worked out, else a Gather.
 Result relisted(TensorEGraph& tensors, ClassId list, const Ints& entries) {
   const auto leaf = [&](const TensorPtr& data) {
-    return tensors.add_leaf(
-        {kNoValue, {data->dtype, Shape(data->dims.begin(), data->dims.end())}, data});
+    return tensors.add_leaf({kNoValue, TensorType::of(*data), data});
   };
   const auto shape = tensors.type(list).shape;
   const Added picks = leaf(make_ints(entries));

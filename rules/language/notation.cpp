@@ -142,7 +142,7 @@ class NodeBuilder {
   /// The first that the op allows for operand `k`: another operand's, f32, i64 or bool.
   DType fitting_type(const Operation& operation, std::vector<DType> dtypes, std::size_t k) const {
     std::vector<DType> choices = dtypes;
-    std::erase_if(choices, [](DType each) { return !is_float(each) && !is_integer(each); });
+    std::erase_if(choices, [](DType each) { return !is_numeric(each); });
     choices.insert(choices.end(), {DType::f32, DType::i64, DType::boolean});
     const std::int64_t opset = opset_version(tensors_.dialect().opsets, "");
     for (const DType choice : choices) {

@@ -191,20 +191,8 @@ std::optional<LiftedOperand> sizes_read(const Site& site) {
     return LiftedOperand{0, DType::i64, true, {*count}};
   }
   if (!node.is("Shape")) return {};
-  const std::int64_t rank = std::ssize(shape);
-  const auto bound = [&](const char* name, std::int64_t fallback) {
-    const std::int64_t given = node.int_or(name, fallback);
-    return shape.begin() + std::clamp<std::int64_t>(given < 0 ? given + rank : given, 0, rank);
-  };
-  const auto start = bound("start", 0);
-  return LiftedOperand{0, DType::i64, false, {start, std::max(start, bound("end", rank))}};
-}
-
-std::vector<std::int64_t> static_sizes(std::span<const Dim> dims) {
-  std::vector<std::int64_t> sizes;
-  sizes.reserve(dims.size());
-  for (const Dim& dim : dims) sizes.push_back(dim.coefficient());
-  return sizes;
+  const auto [first, end] = shape_range(node, shape.size());
+  return LiftedOperand{0, DType::i64, false, {shape.begin() + first, shape.begin() + end}};
 }
 
 }  // namespace untwist::rules

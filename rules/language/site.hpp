@@ -90,9 +90,6 @@ std::string schema_fault(const Site& site, std::int64_t opset);
 /// What a Shape or a Size gives, if its operand's rank is known.
 std::optional<LiftedOperand> sizes_read(const Site& site);
 
-/// The numbers of a list that has no symbols.
-std::vector<std::int64_t> static_sizes(std::span<const Dim> dims);
-
 /// Appends the bytes of a plain value, for a key that is only compared and hashed.
 template <class T>
 void append_key(std::string& key, const T& value) {

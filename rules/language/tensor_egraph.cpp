@@ -83,7 +83,7 @@ void TensorEGraph::declare_sorts_and_ops() {
 }
 
 OpId TensorEGraph::op_id(const std::string& domain, const std::string& op) {
-  std::string name = domain.empty() ? op : domain + "::" + op;
+  std::string name = qualified_name(domain, op);
   // A model's op may be named as one of the language's own.
   for (; const auto known = language_.find_op(name); name += '\'') {
     if (index(*known) < op_names_.size() && op_names_[index(*known)].op == op) return *known;
@@ -192,8 +192,7 @@ ClassId TensorEGraph::add_constant(const TensorPtr& data) {
       return graph_.class_of(at->second);
     }
   }
-  const Shape shape(data->dims.begin(), data->dims.end());
-  const Added added = add_leaf({kNoValue, {data->dtype, shape}, data});
+  const Added added = add_leaf({kNoValue, TensorType::of(*data), data});
   made_constants_.emplace(hash, added.node);
   return added.id;
 }

@@ -158,9 +158,7 @@ class Vocabulary {
   }
   Result filled_with(Arguments a) {
     const TensorPtr data = tensors_.stored_data(a[0].as_class());
-    if (!data || (!is_float(data->dtype) && !is_integer(data->dtype))) {
-      return Value::boolean(false);
-    }
+    if (!data || !is_numeric(data->dtype)) return Value::boolean(false);
     const auto wanted = static_cast<double>(a[1].as_int());
     return Value::boolean(std::ranges::count(to_doubles(*data), wanted) == data->size());
   }

@@ -2,6 +2,7 @@
 #include <algorithm>
 
 #include "engine/tensor/attributes.hpp"
+#include "engine/tensor/graphs.hpp"
 #include "rules/reorder/axis_map.hpp"
 
 namespace untwist::rules {
@@ -99,19 +100,15 @@ class BodyReordering {
     return graph.add_value({{}, {graph.values[value].type.dtype, permuted(shape_, perm_)}});
   }
 
-  static Node transpose(ValueId from, const Perm& perm, ValueId to) {
-    return {.op = "Transpose", .inputs = {from}, .outputs = {to}, .attributes = {{"perm", perm}}};
-  }
-
   void enter(Graph& graph, ValueId& value) const {
     const ValueId moved = add_moved(graph, value);
-    graph.nodes.insert(graph.nodes.begin(), transpose(moved, inverted(perm_), value));
+    graph.nodes.insert(graph.nodes.begin(), graphs::make_transpose(moved, value, inverted(perm_)));
     value = moved;
   }
 
   void leave(Graph& graph, ValueId& value) const {
     const ValueId moved = add_moved(graph, value);
-    graph.nodes.push_back(transpose(value, perm_, moved));
+    graph.nodes.push_back(graphs::make_transpose(value, moved, perm_));
     value = moved;
   }
 

@@ -133,13 +133,7 @@ Reordering relayout(const Site& site, const Layout& layout) {
   for (std::size_t tensor = 0; tensor < site.types.size(); ++tensor) {
     const Perm& from = storage(site, site.operation.node.layout, tensor);
     const Perm& to = storage(site, layout, tensor);
-    if (from == to) continue;
-    const Perm back = inverted(from);
-    Perm perm = to.empty() ? back : to;
-    if (!to.empty() && !back.empty()) {
-      for (std::int64_t& axis : perm) axis = back[axis];
-    }
-    permute_tensor(result, tensor, perm);
+    if (from != to) permute_tensor(result, tensor, composed(inverted(from), to));
   }
   return result;
 }

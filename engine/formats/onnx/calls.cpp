@@ -5,6 +5,7 @@
 
 #include "engine/formats/onnx/fields.hpp"
 #include "engine/formats/onnx/wire.hpp"
+#include "engine/tensor/graphs.hpp"
 #include "engine/tensor/perm.hpp"
 
 namespace untwist::onnx {
@@ -25,8 +26,7 @@ Function function_of(const Kernel& kernel, const Model& model) {
   Function function{.name = kernel.name, .domain = kernel.domain};
   Graph& body = function.graph;
   const auto transpose = [&](ValueId from, ValueId to, const Perm& perm) {
-    body.nodes.push_back(
-        {.op = "Transpose", .inputs = {from}, .outputs = {to}, .attributes = {{"perm", perm}}});
+    body.nodes.push_back(graphs::make_transpose(from, to, perm));
     return to;
   };
   Node node = kernel.standard;
@@ -50,10 +50,7 @@ Function function_of(const Kernel& kernel, const Model& model) {
     node.attributes = {{"perm", reference_to(kernel.order, AttributeType::INTS)}};
   }
   for (const std::string& domain : {std::string(), node.domain}) {
-    const std::int64_t version = opset_version(model.opsets, domain);
-    if (version > 0 && opset_version(function.opsets, domain) == 0) {
-      function.opsets.push_back({domain, version});
-    }
+    graphs::import_domain(function.opsets, domain, opset_version(model.opsets, domain));
   }
   body.outputs = {body.add_value({"output"})};
   const Perm* perm = layout.output(0);

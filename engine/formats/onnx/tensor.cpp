@@ -3,12 +3,12 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <charconv>
 #include <cstdlib>
 #include <cstring>
 
 #include "engine/formats/onnx/fields.hpp"
 #include "engine/formats/onnx/wire.hpp"
+#include "engine/support/source.hpp"
 #include "engine/tensor/number.hpp"
 
 namespace untwist::onnx {
@@ -61,9 +61,7 @@ SharedBytes decode_typed(DType dtype, std::span<const Field> fields,
 }
 
 std::uint64_t parse_size(std::string_view key, std::string_view text) {
-  std::uint64_t size = 0;
-  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), size);
-  if (error == std::errc{} && end == text.data() + text.size()) return size;
+  if (const auto size = to_number<std::uint64_t>(text)) return *size;
   throw Refusal{fmt::format("the {} of its external data is {}, not a size", key, quote(text))};
 }
 

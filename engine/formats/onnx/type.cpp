@@ -83,7 +83,7 @@ std::string write_shape(const Shape& shape, const SymbolTable& symbols, std::str
     std::string dim;
     if (shape[k].is_static()) {
       wire::put_integer(dim, Dimension::dim_value, shape[k].coefficient());
-    } else if (shape[k].coefficient() == 1 && shape[k].symbols().size() == 1) {
+    } else if (shape[k].is_symbol()) {
       wire::put_unless_empty(dim, Dimension::dim_param, symbols.name(shape[k].symbols()[0]));
     }
     if (old_dims.size() == shape.size()) {

@@ -101,10 +101,6 @@ TensorPtr as_doubles(const Tensor& tensor) {
   return exact ? make_tensor(DType::f64, tensor.dims, std::span(numbers)) : nullptr;
 }
 
-void put_name(std::string& node, std::string_view name) {
-  if (!name.empty()) put_bytes(node, NodeProto::name, name);
-}
-
 /// Writes the main graph or one function, with the bodies inside it.
 class Writer {
  public:
@@ -199,9 +195,7 @@ class Writer {
     }
     if (has_unlisted_initializer_) return;
     for (const ValueId id : level.initializers) {
-      const Tensor& tensor = *level.graph.values[id].constant;
-      const GraphValue listed{
-          .type = {tensor.dtype, Shape(tensor.dims.begin(), tensor.dims.end())}};
+      const GraphValue listed{.type = TensorType::of(*level.graph.values[id].constant)};
       put_bytes(level.out.text(), GraphProto::input,
                 write_boundary(listed, level.names[id], symbols()));
     }
@@ -311,7 +305,7 @@ class Writer {
     Rope node;
     put_unless_empty(node.text(), NodeProto::input, input);
     put_bytes(node.text(), NodeProto::output, output);
-    put_name(node.text(), namer_.new_node(op));
+    put_unless_empty(node.text(), NodeProto::name, namer_.new_node(op));
     put_bytes(node.text(), NodeProto::op_type, op);
     if (attribute) put_message(node, NodeProto::attribute, write_attribute(*attribute, data_));
     level.put_node(node);
@@ -327,7 +321,7 @@ class Writer {
     text.reserve(256);
     for (const ValueId id : node.inputs) put_bytes(text, NodeProto::input, name(id));
     for (const ValueId id : node.outputs) put_bytes(text, NodeProto::output, name(id));
-    put_name(text, namer_.name_node(node));
+    put_unless_empty(text, NodeProto::name, namer_.name_node(node));
     put_bytes(text, NodeProto::op_type, node.op);
     for (const Attribute& attribute : node.attributes) {
       put_message(out, NodeProto::attribute, write_attribute(attribute, data_));

@@ -1,6 +1,6 @@
 #include "engine/formats/text/attribute.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 
@@ -96,12 +96,9 @@ struct AttributePrinter {
   std::string operator()(const std::vector<Element>& list) const {
     if (list.empty() && std::is_same_v<Element, float>) return "no_floats";
     if (list.empty() && std::is_same_v<Element, std::string>) return "no_strings";
-    std::string text = "[";
-    for (const Element& element : list) {
-      if (text.size() > 1) text += ',';
-      text += (*this)(element);
-    }
-    return text + "]";
+    std::vector<std::string> items;
+    for (const Element& element : list) items.push_back((*this)(element));
+    return fmt::format("[{}]", fmt::join(items, ","));
   }
 };
 

@@ -12,6 +12,7 @@
 #include "engine/formats/text/attribute.hpp"
 #include "engine/formats/text/text.hpp"
 #include "engine/formats/text/type.hpp"
+#include "engine/tensor/graphs.hpp"
 #include "engine/tensor/schemas.hpp"
 
 namespace untwist {
@@ -32,12 +33,7 @@ std::int64_t ir_version_for(std::int64_t opset) {
 std::vector<ValueId> unread_results(const Graph& graph) {
   std::vector<bool> read(graph.values.size());
   for (const Node& node : graph.nodes) {
-    for (const ValueId id : node.inputs) {
-      if (id != kNoValue) read[id] = true;
-    }
-    for (const Body& body : node.bodies) {
-      for (const ValueId id : body.captured) read[id] = true;
-    }
+    graphs::for_each_read(node, [&](ValueId id) { read[id] = true; });
   }
   std::vector<ValueId> unread;
   for (const Node& node : graph.nodes) {

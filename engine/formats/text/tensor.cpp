@@ -9,6 +9,7 @@
 #include "engine/formats/onnx/fields.hpp"
 #include "engine/formats/onnx/tensor.hpp"
 #include "engine/formats/text/type.hpp"
+#include "engine/support/source.hpp"
 #include "engine/tensor/number.hpp"
 
 namespace untwist::text {
@@ -16,14 +17,6 @@ namespace {
 
 constexpr std::array<std::string_view, 6> kContentWords{"random", "fill",   "file",
                                                         "bytes",  "sparse", "sparse_initializer"};
-
-template <class Number>
-std::optional<Number> to_number(std::string_view text) {
-  Number number{};
-  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), number);
-  return error == std::errc{} && end == text.data() + text.size() ? std::optional(number)
-                                                                  : std::nullopt;
-}
 
 /// The bits of an element of a real type. Nothing if `text` is no such element.
 std::optional<std::uint64_t> to_bits(DType dtype, std::string_view text) {
@@ -164,8 +157,7 @@ TensorPtr TensorParser::content(const TensorType& type) {
     if (start.kind != Token::Kind::word) return std::make_shared<Tensor>(literal(type.dtype));
     tokens_.fail(start, "this constant needs a shape, as in f32[2,3]");
   }
-  std::vector<std::int64_t> dims;
-  for (const Dim& dim : *type.shape) dims.push_back(dim.coefficient());
+  std::vector<std::int64_t> dims = static_sizes(*type.shape);
   if (start.is("sparse") || start.is("sparse_initializer")) {
     return sparse(type.dtype, std::move(dims), tokens_.take().is("sparse"));
   }
@@ -347,7 +339,7 @@ TensorPtr TensorParser::sparse(DType dtype, std::vector<std::int64_t> dims, bool
 }
 
 std::string print_tensor_type(const Tensor& tensor) {
-  return print_type({tensor.dtype, Shape(tensor.dims.begin(), tensor.dims.end())}, SymbolTable());
+  return print_type(TensorType::of(tensor), SymbolTable());
 }
 
 std::string print_content(const Tensor& tensor, const Elsewhere& elsewhere) {

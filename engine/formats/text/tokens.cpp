@@ -140,12 +140,9 @@ std::int64_t Tokens::integer(std::string_view what) {
   if (peek().kind != Token::Kind::number) expected(what);
   const Token token = take();
   if (token.is("true") || token.is("false")) return token.is("true") ? 1 : 0;
-  std::int64_t number = 0;
-  const char* const last = token.text.data() + token.text.size();
-  const auto [end, error] = std::from_chars(token.text.data(), last, number);
-  if (error != std::errc{} || end != last)
-    fail(token, quote(token.text) + " is not a 64-bit integer");
-  return number;
+  const auto number = to_number<std::int64_t>(token.text);
+  if (!number) fail(token, quote(token.text) + " is not a 64-bit integer");
+  return *number;
 }
 
 std::string_view Tokens::string_argument(std::string_view what) {

@@ -1,9 +1,6 @@
 #include "engine/formats/text/type.hpp"
 
-#include <fmt/core.h>
-
-#include <algorithm>
-#include <charconv>
+#include <fmt/format.h>
 
 #include "engine/formats/onnx/fields.hpp"
 #include "engine/formats/onnx/wire.hpp"
@@ -147,10 +144,8 @@ std::optional<DType> find_dtype(std::string_view word) {
     const std::optional<DType> dtype = untwist::parse_dtype(word);
     return dtype == DType::unknown ? std::nullopt : dtype;
   }
-  std::uint8_t number = 0;
-  const char* const last = word.data() + word.size();
-  const bool whole = std::from_chars(word.data() + 4, last, number).ptr == last && number != 0;
-  return whole ? std::optional(static_cast<DType>(number)) : std::nullopt;
+  const std::uint8_t number = to_number<std::uint8_t>(word.substr(4)).value_or(0);
+  return number != 0 ? std::optional(static_cast<DType>(number)) : std::nullopt;
 }
 
 DType parse_dtype(Tokens& tokens) {
@@ -190,12 +185,9 @@ std::string print_type(std::string_view encoded) {
 std::string print_type(const TensorType& type, const SymbolTable& symbols) {
   if (type.dtype == DType::unknown) return "?";
   if (!type.shape) return spell_dtype(type.dtype);
-  std::string dims;
-  for (const Dim& dim : *type.shape) {
-    if (!dims.empty()) dims += ',';
-    dims += print_dim(dim, symbols);
-  }
-  return fmt::format("{}[{}]", spell_dtype(type.dtype), dims);
+  std::vector<std::string> dims;
+  for (const Dim& dim : *type.shape) dims.push_back(print_dim(dim, symbols));
+  return fmt::format("{}[{}]", spell_dtype(type.dtype), fmt::join(dims, ","));
 }
 
 }  // namespace untwist::text

@@ -19,6 +19,13 @@ inline const Shape& shape_of(const Graph& graph, ValueId value) {
   return *graph.values[value].type.shape;
 }
 
+/// The sizes of a shape, with -1 for each that is set at run time.
+inline Ints with_open_sizes(const Shape& shape) {
+  Ints sizes;
+  for (const Dim& size : shape) sizes.push_back(size.is_static() ? size.coefficient() : -1);
+  return sizes;
+}
+
 inline Ints take_list(Node& node, std::string_view name) {
   Ints values = ints_or(node, name, {});
   node.erase(name);

@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "engine/formats/tflite/form_parts.hpp"
+#include "engine/tensor/graphs.hpp"
 #include "engine/tensor/perm.hpp"
 
 namespace untwist::tflite {
@@ -98,10 +99,7 @@ class FormReader {
   bool read_transpose() {
     Perm perm = take_list(node_, "perm");
     if (!normalize(perm) || std::ssize(perm) != rank() || !is_permutation(perm)) return false;
-    node_ = {.op = "Transpose",
-             .inputs = node_.inputs,
-             .outputs = node_.outputs,
-             .attributes = {{"perm", perm}}};
+    node_ = graphs::make_transpose(node_.inputs[0], node_.outputs[0], perm);
     return rank() > 0;
   }
 
@@ -126,8 +124,7 @@ class FormReader {
       if (!size) return false;
       *open = *size;
     }
-    Ints sizes;
-    for (const Dim& size : target) sizes.push_back(size.is_static() ? size.coefficient() : -1);
+    const Ints sizes = with_open_sizes(target);
     return std::ranges::count(sizes, 0) == 0 && symbol_count(target) <= 1 &&
            become("Reshape", sizes);
   }

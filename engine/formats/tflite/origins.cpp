@@ -2,10 +2,7 @@
 
 #include <xxhash.h>
 
-#include <algorithm>
-
 #include "engine/formats/onnx/wire.hpp"
-#include "engine/formats/tflite/builtins.hpp"
 
 namespace untwist::tflite {
 namespace {

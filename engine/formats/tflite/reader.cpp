@@ -286,8 +286,7 @@ class GraphReader {
       const auto& elements = graph_.values[given[k]].elements;
       if (!elements || !is_static(*elements) || (name == "axis" && elements->size() != 1))
         return false;
-      Ints numbers;
-      for (const Dim& each : *elements) numbers.push_back(each.coefficient());
+      const Ints numbers = static_sizes(*elements);
       if (std::ranges::any_of(numbers,
                               [](std::int64_t n) { return n != static_cast<std::int32_t>(n); }))
         return false;

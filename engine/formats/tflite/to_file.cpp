@@ -15,15 +15,11 @@ void write_spatial(Form form, Node& node, const Shape& result) {
       node.set(list.options[3 - entries.size() + k], entries[k]);
     }
   }
-  if (form != Form::conv_transpose) return;
-  Ints shape;
-  for (const Dim& size : result) shape.push_back(size.coefficient());
-  node.set("output_shape", shape);
+  if (form == Form::conv_transpose) node.set("output_shape", static_sizes(result));
 }
 
 void write_slice(Node& node, const Cuts& cuts, const Shape& data) {
-  Ints begin(data.size()), size;
-  for (const Dim& each : data) size.push_back(each.is_static() ? each.coefficient() : -1);
+  Ints begin(data.size()), size = with_open_sizes(data);
   for (std::size_t k = 0; k < cuts.axes.size(); ++k) {
     const std::int64_t axis = cuts.axes[k];
     const std::int64_t end = cuts.ends[k] == kSliceEnd ? size[axis] : cuts.ends[k];
@@ -93,12 +89,7 @@ Node to_file_form(Form form, Node node, const Graph& graph) {
       node.set("pads", pairs);
       break;
     }
-    case Form::broadcast: {
-      Ints shape;
-      for (const Dim& size : result()) shape.push_back(size.coefficient());
-      node.set("shape", shape);
-      break;
-    }
+    case Form::broadcast: node.set("shape", static_sizes(result())); break;
     default: break;
   }
   return node;

@@ -2,6 +2,7 @@
 #include <algorithm>
 #include <set>
 
+#include "engine/formats/tflite/form_parts.hpp"
 #include "engine/formats/tflite/forms.hpp"
 #include "engine/formats/tflite/origins.hpp"
 #include "engine/formats/tflite/overwrites.hpp"
@@ -21,13 +22,6 @@ SharedBytes original_bytes(const Model& model) {
 bool is_view(const Node& node) {
   return node.is("Reshape") || node.is("Squeeze") || node.is("Unsqueeze") || node.is("Flatten") ||
          node.is("Identity");
-}
-
-/// The sizes of a shape, with -1 for each that is set at run time.
-Ints with_open_sizes(const Shape& shape) {
-  Ints sizes;
-  for (const Dim& size : shape) sizes.push_back(size.is_static() ? size.coefficient() : -1);
-  return sizes;
 }
 
 /// A view that only drops and adds axes of size 1.

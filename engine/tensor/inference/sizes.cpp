@@ -25,8 +25,6 @@ Dim with_coefficient(const Dim& dim, std::int64_t coefficient) {
   return result;
 }
 
-bool is_one_symbol(const Dim& dim) { return dim.coefficient() == 1 && dim.symbols().size() == 1; }
-
 std::int64_t floor_quotient(std::int64_t a, std::int64_t b) { return a / b - (a % b < 0 ? 1 : 0); }
 
 }  // namespace
@@ -210,7 +208,7 @@ Dim Sizes::broadcast(const Dim& a, const Dim& b) {
   if (a.is_static() || b.is_static()) return unify(a, b);
   std::vector<Dim> parts;
   for (const auto& [one, other] : {std::pair(a, b), std::pair(b, a)}) {
-    const Facts* facts = is_one_symbol(one) ? known(one) : nullptr;
+    const Facts* facts = one.is_symbol() ? known(one) : nullptr;
     // min(n, bound) is 1 only where n is.
     if (facts != nullptr && facts->uncapped == other) return other;
     if (facts == nullptr || facts->parts.empty()) {
@@ -241,7 +239,7 @@ void Sizes::broadcast_into(Shape& shape, std::span<const Dim> other) {
 void Sizes::settle(Shape& shape) {
   for (Dim& dim : shape) {
     if (dim.coefficient() < 0) dim = fresh();
-    if (is_one_symbol(dim)) facts(dim).has_been_an_axis = true;
+    if (dim.is_symbol()) facts(dim).has_been_an_axis = true;
   }
   const auto is_new = [&](Symbol symbol) { return !facts(Dim::of(symbol)).has_been_an_axis; };
   for (Dim& dim : shape) {

@@ -8,10 +8,6 @@
 namespace untwist {
 namespace {
 
-bool is_lone_symbol(const Dim& size) {
-  return size.coefficient() == 1 && size.symbols().size() == 1;
-}
-
 /// 0 if the table of symbols is full.
 Dim quotient(inference::Sizes& sizes, const Dim& whole, std::int64_t divisor) try {
   return sizes.floor_divide(whole, 0, divisor);
@@ -55,9 +51,9 @@ void Walker::note_splits(Graph& graph, const Node& reshape) {
   std::vector<SplitSize> found;
   for (const Dim& whole : *from) {
     for (const Dim& piece : *to) {
-      if (!is_lone_symbol(whole) || !piece.is_static() || piece.coefficient() < 2) continue;
+      if (!whole.is_symbol() || !piece.is_static() || piece.coefficient() < 2) continue;
       const Dim count = quotient(sizes_, whole, piece.coefficient());
-      if (!is_lone_symbol(count) || count == whole || std::ranges::count(*to, count) == 0) continue;
+      if (!count.is_symbol() || count == whole || std::ranges::count(*to, count) == 0) continue;
       found.push_back({whole.symbols()[0], *count.times(piece)});
       break;
     }

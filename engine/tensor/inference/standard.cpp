@@ -42,8 +42,7 @@ void shape_of(const Subject& subject) {
 
 void constant(const Subject& subject) {
   const auto* value = subject.node.get<TensorPtr>("value");
-  if (value == nullptr) return;
-  subject.results[0] = {(*value)->dtype, Shape((*value)->dims.begin(), (*value)->dims.end())};
+  if (value != nullptr) subject.results[0] = TensorType::of(**value);
 }
 
 void constant_of_shape(const Subject& subject) {

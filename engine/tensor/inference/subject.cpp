@@ -4,7 +4,6 @@
 
 #include "engine/support/error.hpp"
 #include "engine/tensor/number.hpp"
-#include "engine/tensor/perm.hpp"
 
 namespace untwist::inference {
 
@@ -87,9 +86,7 @@ void Subject::copy_shape(std::size_t k, std::size_t from) const {
 
 std::optional<Ints> static_ints(std::span<const Dim> dims) {
   if (!is_static(dims)) return {};
-  Ints numbers(dims.size());
-  for (std::size_t k = 0; k < dims.size(); ++k) numbers[k] = dims[k].coefficient();
-  return numbers;
+  return static_sizes(dims);
 }
 
 std::optional<std::size_t> small_count(const std::optional<Shape>& shape) {

@@ -129,9 +129,8 @@ void Walker::start(Frame& frame, std::span<const Fact> inputs, std::span<const F
     value.type = {};
     value.elements.reset();
     if (!value.constant) continue;
-    const Tensor& data = *value.constant;
-    value.type = {data.dtype, Shape(data.dims.begin(), data.dims.end())};
-    set_elements(value, data);
+    value.type = TensorType::of(*value.constant);
+    set_elements(value, *value.constant);
   }
   // What a body declares of its inputs is often true of the first iteration only.
   const auto* declared = std::exchange(frame.declared, nullptr);

@@ -5,7 +5,6 @@
 #include <numbers>
 
 #include "engine/tensor/interpreter/call.hpp"
-#include "engine/tensor/number.hpp"
 
 namespace untwist::kernels {
 namespace {

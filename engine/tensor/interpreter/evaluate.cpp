@@ -1,6 +1,4 @@
 // Finds the kernel for a node, and runs it in the node's layout.
-#include <algorithm>
-
 #include "engine/support/error.hpp"
 #include "engine/tensor/interpreter/call.hpp"
 #include "engine/tensor/interpreter/interpreter.hpp"

@@ -198,9 +198,7 @@ TensorPtr reshaped(const Tensor& tensor, Ints dims) {
 TensorPtr transposed(const Tensor& tensor, const Perm& perm) {
   require(perm.size() == tensor.dims.size() && is_permutation(perm),
           "an order of axes does not fit its tensor");
-  Ints dims;
-  for (const std::int64_t axis : perm) dims.push_back(tensor.dims[axis]);
-  return rearrange(tensor, tensor.dims, perm, std::move(dims));
+  return rearrange(tensor, tensor.dims, perm, composed(tensor.dims, perm));
 }
 
 TensorPtr broadcast_to(const TensorPtr& tensor, const Ints& dims) {

@@ -84,18 +84,25 @@ Results quantized_matmul(const Call& call) {
       call.quantized(product.dims, std::move(numbers), per_element(call, 7, product.dims, true))};
 }
 
+/// Operand `k`, with its last two axes swapped if `flag` is set. Before that, a batch flag takes
+/// the first axis to be the rows.
+TensorPtr flagged_side(const Call& call, std::size_t k, std::string_view flag,
+                       bool batch_flag = false) {
+  Perm order = count_up(0, std::ssize(call.dims(k)));
+  if (order.size() > 1 && batch_flag) {
+    std::rotate(order.begin(), order.begin() + 1, order.end() - 1);
+  }
+  if (order.size() > 1 && call.node.int_or(flag, 0) != 0) {
+    std::swap(order.back(), order[order.size() - 2]);
+  }
+  return transposed(*call.operand(k), order);
+}
+
 Results gemm(const Call& call) {
-  const auto side = [&](std::size_t k, std::string_view flag) {
-    Perm order = count_up(0, std::ssize(call.dims(k)));
-    if (call.node.int_or(flag, 0) != 0 && order.size() > 1) {
-      std::swap(order.back(), order[order.size() - 2]);
-    }
-    return transposed(*call.operand(k), order);
-  };
   call.dims(1, 2, 2);
   if (call.row.since < kGemmOfAnyRank) call.dims(0, 2, 2);
-  const TensorPtr left = side(0, "transA");
-  const TensorPtr right = side(1, "transB");
+  const TensorPtr left = flagged_side(call, 0, "transA");
+  const TensorPtr right = flagged_side(call, 1, "transB");
   const Product product(left->dims, right->dims);
   Reals numbers = product.of<double>(to_doubles(*left), to_doubles(*right));
   const Reals addend = call.reals(2, product.dims, 0);
@@ -107,20 +114,10 @@ Results gemm(const Call& call) {
   return {call.result(product.dims, numbers)};
 }
 
-/// ONNX Runtime's MatMul with Gemm's flags. A batch flag takes the first axis to be the rows.
+/// ONNX Runtime's MatMul with Gemm's flags.
 Results fused_matmul(const Call& call) {
-  const auto side = [&](std::size_t k, std::string_view batch_flag, std::string_view flag) {
-    Perm order = count_up(0, std::ssize(call.dims(k)));
-    if (order.size() > 1 && call.node.int_or(batch_flag, 0) != 0) {
-      std::rotate(order.begin(), order.begin() + 1, order.end() - 1);
-    }
-    if (order.size() > 1 && call.node.int_or(flag, 0) != 0) {
-      std::swap(order.back(), order[order.size() - 2]);
-    }
-    return transposed(*call.operand(k), order);
-  };
-  const TensorPtr left = side(0, "transBatchA", "transA");
-  const TensorPtr right = side(1, "transBatchB", "transB");
+  const TensorPtr left = flagged_side(call, 0, "transA", call.node.int_or("transBatchA", 0) != 0);
+  const TensorPtr right = flagged_side(call, 1, "transB", call.node.int_or("transBatchB", 0) != 0);
   const Product product(left->dims, right->dims);
   Reals numbers = product.of<double>(to_doubles(*left), to_doubles(*right));
   for (double& number : numbers) number *= float_or(call.node, "alpha", 1);

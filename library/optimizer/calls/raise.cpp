@@ -121,22 +121,14 @@ bool raise_kernel(Node& call, const Meaning& kernel, std::vector<Opset>& opsets)
   return true;
 }
 
-std::optional<Perm> static_parameter(const Graph& graph, const Node& node, const Parameter& place) {
-  const auto sizes = read_parameter(graph, node, place);
-  if (!sizes || !is_static(*sizes)) return std::nullopt;
-  Perm numbers;
-  for (const Dim& size : *sizes) numbers.push_back(size.coefficient());
-  return numbers;
-}
-
 /// The order of a declared permute op, if it can be told from what is known so far.
 std::optional<Perm> declared_order(const Graph& graph, const Node& node, const PermuteOp& op,
                                    std::int64_t rank) {
   Perm axes;
   for (const Parameter& place : op.parameters) {
-    const auto numbers = static_parameter(graph, node, place);
-    if (!numbers) return std::nullopt;
-    axes.insert(axes.end(), numbers->begin(), numbers->end());
+    const auto given = read_parameter(graph, node, place);
+    if (!given || !is_static(*given)) return std::nullopt;
+    for (const Dim& axis : *given) axes.push_back(axis.coefficient());
   }
   const bool swaps = op.parameters.size() == 2;
   if (!swaps) rank = std::ssize(axes);
@@ -222,15 +214,11 @@ class Raiser {
   /// on a copy, where a Tile with unknown repeats stands for each such op: it keeps the rank and
   /// says nothing of the sizes. Returns whether it raised any.
   bool raise_with_types() {
-    struct Pending {
-      std::size_t scope;
-      std::size_t node;
-    };
     const auto scopes = graphs::scopes(model_);
-    std::vector<Pending> pending;
+    std::vector<std::pair<std::size_t, std::size_t>> pending;  // a scope, and a node in it
     for (std::size_t s = 0; s < scopes.size(); ++s) {
       for (std::size_t k = 0; k < scopes[s].graph->nodes.size(); ++k) {
-        if (declared(scopes[s].graph->nodes[k]) != nullptr) pending.push_back({s, k});
+        if (declared(scopes[s].graph->nodes[k]) != nullptr) pending.emplace_back(s, k);
       }
     }
     if (pending.empty()) return false;

@@ -74,7 +74,7 @@ class ExcerptWriter {
   static constexpr double kMostElements = 1 << 25;
 
   Ints numbers(std::span<const Dim> sizes) const {
-    Ints all = rules::static_sizes(sizes);
+    Ints all = static_sizes(sizes);
     for (std::size_t k = 0; k < all.size(); ++k) {
       for (const Symbol symbol : sizes[k].symbols()) all[k] *= unit_ * (2 + symbol % 3);
     }

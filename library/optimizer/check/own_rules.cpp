@@ -182,8 +182,7 @@ class OwnRulesCheck {
       }
       for (std::size_t k = 0; k < results.size(); ++k) {
         const TensorType& said = model.graph.values[model.graph.outputs[k]].type;
-        const TensorType found{results[k]->dtype,
-                               Shape(results[k]->dims.begin(), results[k]->dims.end())};
+        const TensorType found = TensorType::of(*results[k]);
         if (!contradict(said, found)) continue;
         throw InputError(fmt::format("{} is false on a node of this model: it gives {}, not {}",
                                      subject, to_string(found, model.symbols),

@@ -11,6 +11,7 @@
 #include "engine/formats/text/text.hpp"
 #include "engine/support/error.hpp"
 #include "engine/tensor/attributes.hpp"
+#include "engine/tensor/graphs.hpp"
 #include "engine/tensor/inference/infer.hpp"
 #include "engine/tensor/interpreter/interpreter.hpp"
 #include "rules/language/attribute_values.hpp"
@@ -23,8 +24,7 @@ void tidy(Case& changed) {
   Graph& graph = changed.model.graph;
   std::set<ValueId> read;
   for (const Node& node : graph.nodes) {
-    read.insert(node.inputs.begin(), node.inputs.end());
-    for (const Body& body : node.bodies) read.insert(body.captured.begin(), body.captured.end());
+    graphs::for_each_read(node, [&](ValueId value) { read.insert(value); });
   }
   graph.outputs.clear();
   for (const Node& node : graph.nodes) {
@@ -47,7 +47,7 @@ void tidy(Case& changed) {
 /// Gives an input other data, and the static type of that data.
 void set_input(Case& changed, std::size_t k, const TensorPtr& data) {
   Graph& graph = changed.model.graph;
-  graph.values[graph.inputs[k]] = {{}, {data->dtype, Shape(data->dims.begin(), data->dims.end())}};
+  graph.values[graph.inputs[k]] = {{}, TensorType::of(*data)};
   changed.inputs[k] = data;
 }
 

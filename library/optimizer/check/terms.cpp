@@ -34,10 +34,7 @@ std::string attributes_of(const rules::Operation& operation, const SymbolTable& 
 
 /// A number or a short list, as a rule writes it. Empty for any other tensor.
 std::string numbers_of(const TensorPtr& data) {
-  if (!data || data->dims.size() > 1 || data->size() > 8 ||
-      (!is_float(data->dtype) && !is_integer(data->dtype))) {
-    return {};
-  }
+  if (!data || data->dims.size() > 1 || data->size() > 8 || !is_numeric(data->dtype)) return {};
   const std::string text = fmt::format("{:.7g}", fmt::join(to_doubles(*data), " "));
   return data->dims.empty() ? text : "[" + text + "]";
 }

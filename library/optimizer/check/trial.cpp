@@ -7,6 +7,7 @@
 
 #include "engine/tensor/attributes.hpp"
 #include "engine/tensor/interpreter/interpreter.hpp"
+#include "engine/tensor/perm.hpp"
 #include "library/optimizer/check/terms.hpp"
 #include "library/optimizer/graph_optimizer.hpp"
 
@@ -130,9 +131,7 @@ class Evaluation {
 
   TensorPtr moved(const Tensor& data, const rules::Move& move) const {
     if (!move.literal.empty()) {
-      Ints dims;
-      for (const std::int64_t axis : move.literal) dims.push_back(data.dims[axis]);
-      return rearrange(data, data.dims, move.literal, dims);
+      return rearrange(data, data.dims, move.literal, composed(data.dims, move.literal));
     }
     require(sizes(tensors_.moves().shape(move.from)) == data.dims,
             "a movement meets another shape");
@@ -153,7 +152,7 @@ class Evaluation {
   }
 
   Ints sizes(std::span<const Dim> dims) const {
-    Ints numbers = rules::static_sizes(dims);
+    Ints numbers = static_sizes(dims);
     for (std::size_t k = 0; k < dims.size(); ++k) {
       for (const Symbol symbol : dims[k].symbols()) {
         require(symbols_.contains(symbol), "a size is not known");
@@ -183,9 +182,7 @@ std::string list_text(const Ints& numbers) {
   return SymbolTable().to_string(Shape(numbers.begin(), numbers.end()));
 }
 
-std::string type_text(const Tensor& tensor) {
-  return std::string(dtype_name(tensor.dtype)) + list_text(tensor.dims);
-}
+std::string type_text(const Tensor& tensor) { return to_string(TensorType::of(tensor), {}); }
 
 /// Empty if the tensors are equal, up to rounding.
 std::string difference(const Tensor& left, const Tensor& right) {

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "engine/tensor/graphs.hpp"
 #include "library/optimizer/emit/graph_writer.hpp"
 
 namespace untwist::rules {
@@ -195,12 +196,7 @@ class Emitter {
     for (auto k = static_cast<Task>(original_.nodes.size()); k-- > 0;) {
       const Node& node = original_.nodes[k];
       if (is_kept_[k] && std::ranges::none_of(node.outputs, is_read)) tasks.push_back(k);
-      for (const ValueId value : node.inputs) {
-        if (value != kNoValue) was_read[value] = true;
-      }
-      for (const Body& body : node.bodies) {
-        for (const ValueId value : body.captured) was_read[value] = true;
-      }
+      graphs::for_each_read(node, [&](ValueId value) { was_read[value] = true; });
     }
     return tasks;
   }

@@ -60,7 +60,7 @@ ValueId GraphWriter::read_axes(ValueId value, const Ints& axes) {
 
 ValueId GraphWriter::read_size(const Dim& size) {
   if (size.is_static()) return ints({size.coefficient()});
-  if (size.coefficient() == 1 && size.symbols().size() == 1) {
+  if (size.is_symbol()) {
     const auto found = places_.find(size.symbols().front());
     if (found == places_.end()) throw UnreadableSize(size.symbols().front());
     const Place place = found->second;

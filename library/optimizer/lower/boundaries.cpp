@@ -75,10 +75,7 @@ Perm carried_order(const Graph& graph, const Node& node, const OpRow& row, std::
   }
 }
 
-bool has_channels(OpKind kind) {
-  return kind == OpKind::conv || kind == OpKind::conv_transpose || kind == OpKind::pool ||
-         kind == OpKind::global_pool || kind == OpKind::channelwise;
-}
+bool has_channels(OpKind kind) { return is_spatial(kind) || kind == OpKind::global_pool; }
 
 /// The order that a boundary has now, as a permutation of the channels-first one. It follows the
 /// axes into the graph as far as the first op that tells; with none, channels come first.

@@ -185,8 +185,7 @@ void set_axes(Graph& graph, Node& node, const Parameter& place, std::vector<std:
     const TensorType& old = graph.values[node.inputs[place.input]].type;
     std::vector<std::int64_t> dims{std::ssize(axes)};
     if (old.shape && old.shape->empty()) dims.clear();
-    const std::vector<double> numbers(axes.begin(), axes.end());
-    const ValueId id = graph.add_constant(make_tensor(old.dtype, dims, numbers), "axes");
+    const ValueId id = graph.add_constant(make_integers(old.dtype, dims, axes), "axes");
     graph.values[id].elements.emplace(axes.begin(), axes.end());
     node.inputs[place.input] = id;
   } else if (place.scalar) {

@@ -68,8 +68,7 @@ bool list_pads(const Graph& graph, Node& node, const Shape& shape) {
       node.input(1) == kNoValue ? std::nullopt : graph.values[node.inputs[1]].type.shape;
   const Ints wanted = ints_or(node, "output_shape", {});
   if (!weights || !is_static(*weights) || wanted.size() + 2 != shape.size()) return false;
-  Ints kernel;
-  for (const Dim& size : std::span(*weights).subspan(2)) kernel.push_back(size.coefficient());
+  const Ints kernel = static_sizes(std::span(*weights).subspan(2));
   const std::vector<Window> windows = read_windows(node, kernel);
   Ints pads(2 * kernel.size());
   for (std::size_t k = 0; k < kernel.size(); ++k) {

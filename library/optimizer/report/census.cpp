@@ -18,16 +18,10 @@ class ConflictFinder {
         opsets_(opsets),
         table_(table),
         backend_(backend),
-        producers_(graph.values.size(), nullptr),
+        producers_(graphs::producers(graph)),
         is_output_(graph.values.size()) {
     for (const Node& node : graph.nodes) {
-      for (const ValueId value : node.outputs) {
-        if (value != kNoValue) producers_[value] = &node;
-      }
-      for (const ValueId value : node.inputs) readers_.emplace_back(value, &node);
-      for (const Body& body : node.bodies) {
-        for (const ValueId value : body.captured) readers_.emplace_back(value, &node);
-      }
+      graphs::for_each_read(node, [&](ValueId value) { readers_.emplace_back(value, &node); });
     }
     std::ranges::sort(readers_);
     for (const ValueId value : graph.outputs) is_output_[value] = true;
@@ -102,19 +96,6 @@ class ConflictFinder {
   std::vector<bool> is_output_;
 };
 
-/// Calls `visit` for each node of a graph and of its bodies.
-template <class Visit>
-void for_each_node(const Graph& root, Visit visit) {
-  for (std::vector<const Graph*> stack{&root}; !stack.empty();) {
-    const Graph& graph = *stack.back();
-    stack.pop_back();
-    for (const Node& node : graph.nodes) {
-      visit(graph, node);
-      for (const Body& body : node.bodies) stack.push_back(&body.graph);
-    }
-  }
-}
-
 }  // namespace
 
 std::vector<std::int64_t> count_calls(const Model& model) {
@@ -129,7 +110,8 @@ std::vector<std::int64_t> count_calls(const Model& model) {
   std::vector<std::vector<std::size_t>> callees(count + 1);
   std::vector<std::size_t> waiting(count + 1);
   for (std::size_t k = 0; k <= count; ++k) {
-    for_each_node(k < count ? model.functions[k].graph : model.graph, [&](auto&, const Node& node) {
+    const Graph& caller = k < count ? model.functions[k].graph : model.graph;
+    graphs::for_each_node(caller, [&](const Node& node) {
       const auto found = by_name.find(std::tie(node.domain, node.op, node.overload));
       if (found == by_name.end()) return;
       callees[k].push_back(found->second);

@@ -1,5 +1,7 @@
 #include "library/optimizer/select/units.hpp"
 
+#include "engine/tensor/graphs.hpp"
+
 namespace untwist {
 namespace {
 
@@ -9,13 +11,7 @@ constexpr std::string_view kDequantise = "DequantizeLinear";
 class UnitFinder {
  public:
   UnitFinder(const Graph& graph, const OpTable& table, const std::vector<Opset>& opsets)
-      : graph_(graph), table_(table), opsets_(opsets), producers_(graph.values.size(), nullptr) {
-    for (const Node& node : graph.nodes) {
-      for (const ValueId output : node.outputs) {
-        if (output != kNoValue) producers_[output] = &node;
-      }
-    }
-  }
+      : graph_(graph), table_(table), opsets_(opsets), producers_(graphs::producers(graph)) {}
 
   Units run(bool tight) {
     for (const Node& node : graph_.nodes) {
