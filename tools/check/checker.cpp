@@ -3,7 +3,7 @@
 // match before a standard rule has made its two sides one.
 #include "tools/check/checker.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 
@@ -44,11 +44,9 @@ std::int64_t intricacy(const Case& given) {
 
 std::string listed(const std::vector<std::string>& items) {
   constexpr std::size_t kShown = 8;
-  std::string text;
-  for (std::size_t k = 0; k < std::min(kShown, items.size()); ++k) {
-    text += (k == 0 ? "" : ", ") + items[k];
-  }
-  return items.size() > kShown ? fmt::format("{} and {} more", text, items.size() - kShown) : text;
+  if (items.size() <= kShown) return fmt::format("{}", fmt::join(items, ", "));
+  return fmt::format("{} and {} more", fmt::join(items.begin(), items.begin() + kShown, ", "),
+                     items.size() - kShown);
 }
 
 class Checker {

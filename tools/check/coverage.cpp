@@ -2,7 +2,6 @@
 
 #include <fmt/core.h>
 
-#include "backends/spec/backend.hpp"
 #include "engine/tensor/schemas.hpp"
 #include "rules/language/attribute_values.hpp"
 #include "rules/language/notation.hpp"

@@ -52,8 +52,7 @@ class GraphMaker {
     return dims;
   }
   Perm random_perm(std::int64_t rank) {
-    Perm perm(rank);
-    std::iota(perm.begin(), perm.end(), 0);
+    Perm perm = count_up(0, rank);
     for (std::int64_t k = 1; k < rank; ++k) std::swap(perm[k], perm[between(0, k)]);
     return perm;
   }

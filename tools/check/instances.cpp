@@ -2,7 +2,6 @@
 // throws.
 #include "tools/check/instances.hpp"
 
-#include <array>
 #include <map>
 
 #include "engine/tensor/graphs.hpp"
@@ -251,11 +250,8 @@ class Instantiator final : NodeMaker {
     if (chance(2)) {
       const Perm there = random_perm(x.rank());
       for (const Perm& perm : {there, inverted(there)}) {
-        const std::vector<ValueId> read = std::exchange(graph.outputs, {graph.add_value({})});
-        graph.nodes.push_back({.op = "Transpose",
-                               .inputs = read,
-                               .outputs = graph.outputs,
-                               .attributes = {{"perm", perm}}});
+        const ValueId read = std::exchange(graph.outputs[0], graph.add_value({}));
+        graph.nodes.push_back(graphs::make_transpose(read, graph.outputs[0], perm));
       }
     }
     graph.outputs.insert(graph.outputs.begin(), graph.inputs[1]);

@@ -1,6 +1,6 @@
 #include "tools/check/node_maker.hpp"
 
-#include "backends/spec/backend.hpp"
+#include "engine/tensor/perm.hpp"
 #include "engine/tensor/schemas.hpp"
 #include "rules/language/attribute_values.hpp"
 
@@ -261,8 +261,7 @@ void NodeMaker::fill_einsum(Call& call, const Known& x) {
   add_term(count_up(0, x.rank()));
   while (call.has_more()) {
     const Ints axes = some();
-    Ints dims;
-    for (const std::int64_t axis : axes) dims.push_back(x.dims()[axis]);
+    const Ints dims = composed(x.dims(), axes);
     require(take(call, dims, x.data->dtype).dims() == dims, "the operands' shapes differ");
     equation += ",";
     add_term(axes);

@@ -3,6 +3,7 @@
 #include <array>
 
 #include "engine/support/error.hpp"
+#include "engine/tensor/perm.hpp"
 #include "tools/check/graph_maker.hpp"
 
 namespace untwist::check {
@@ -42,8 +43,7 @@ class Generator : GraphMaker {
     if (old.dims() == dims) return old;
     if (dims.size() < 2 || chance(2)) return chance(2) ? constant(numbers(dims)) : input(dims);
     const Perm perm = random_perm(std::ssize(dims));
-    Ints before(dims.size());
-    for (std::size_t k = 0; k < dims.size(); ++k) before[perm[k]] = dims[k];
+    const Ints before = composed(dims, inverted(perm));
     const Known source = old.dims() == before ? old
                          : chance(3)          ? constant(numbers(before))
                                               : input(before);
@@ -116,8 +116,7 @@ class Generator : GraphMaker {
     Ints dims = factors(x, false);
     Perm perm = random_perm(std::ssize(dims) - 1);
     perm.push_back(std::ssize(perm));
-    Perm back(perm.size());
-    for (std::size_t k = 0; k < perm.size(); ++k) back[perm[k]] = static_cast<std::int64_t>(k);
+    const Perm back = inverted(perm);
     const Known moved = op("Transpose", {reshaped(x, dims)}, {{"perm", perm}});
     Known rows = reshaped(moved, {moved.data->size() / dims.back(), dims.back()});
     rows = op("MatMul", {rows, constant(numbers({dims.back(), dims.back()}))});

@@ -1,8 +1,7 @@
 // untwist backends: lists the shipped backends, or describes one.
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <array>
-#include <cstdio>
 
 #include "backends/spec/backend.hpp"
 #include "engine/support/error.hpp"
@@ -13,16 +12,15 @@ namespace {
 
 using Phrases = std::vector<std::string>;
 
-template <class Item, class Spell>
-std::string join(const std::vector<Item>& items, const Spell& spell) {
-  std::string text;
-  for (const Item& item : items) text += fmt::format("{}{}", text.empty() ? "" : ", ", spell(item));
-  return text;
-}
-
 template <class Item>
 std::string join(const std::vector<Item>& items) {
-  return join(items, [](const Item& item) { return item; });
+  return fmt::format("{}", fmt::join(items, ", "));
+}
+
+std::string spell(const std::vector<DType>& dtypes) {
+  Phrases names;
+  for (const DType dtype : dtypes) names.emplace_back(dtype_name(dtype));
+  return join(names);
 }
 
 std::string spell(const OpSet& ops) {
@@ -71,7 +69,7 @@ std::string summary(const Limit& limit) {
   bound("a result's last size at least", limit.min_last_size);
   bound("extents before, along and after its axes at most", limit.max_extent);
   bound("products of rank - 2 sizes at most", limit.max_product);
-  if (!limit.dtypes.empty()) parts.push_back(join(limit.dtypes, dtype_name));
+  if (!limit.dtypes.empty()) parts.push_back(spell(limit.dtypes));
   if (!limit.axes.empty()) parts.push_back("only along axes " + join(limit.axes));
   for (const Perm& order : limit.orders) parts.push_back("order [" + join(order) + "]");
   if (limit.broadcast != Broadcast::any) {
@@ -84,13 +82,13 @@ std::string summary(const Limit& limit) {
 }
 
 void print_permutes(const BackendSpec& backend) {
-  const auto name = [](const PermuteOp& op) { return qualified_name(op.domain, op.op); };
+  const Phrases names = backend.permute_names();
   fmt::print("\nPermutes\n  read: Transpose{}{}\n", backend.permutes.empty() ? "" : ", ",
-             join(backend.permutes, name));
+             join(names));
   Phrases written;
   for (const std::size_t index : backend.emitted) {
-    const PermuteOp& op = backend.permutes[index];
-    written.push_back(name(op) + (op.dtypes.empty() ? "" : " for " + join(op.dtypes, dtype_name)));
+    const std::vector<DType>& dtypes = backend.permutes[index].dtypes;
+    written.push_back(names[index] + (dtypes.empty() ? "" : " for " + spell(dtypes)));
   }
   written.emplace_back(written.empty() ? "Transpose" : "else Transpose");
   fmt::print("  written: {}\n  cost: {}\n", join(written), backend.permute_cost);

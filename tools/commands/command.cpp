@@ -1,8 +1,7 @@
 #include "tools/commands/command.hpp"
 
-#include <charconv>
-
 #include "engine/support/error.hpp"
+#include "engine/support/source.hpp"
 
 namespace untwist::cli {
 
@@ -17,9 +16,8 @@ std::vector<std::string> Arguments::list(const std::string& name) const {
 double Arguments::number(const std::string& name, double fallback) const {
   if (!has(name)) return fallback;
   const std::string value = text(name);
-  double number = 0;
-  const auto [end, error] = std::from_chars(value.data(), value.data() + value.size(), number);
-  if (error != std::errc{} || end != value.data() + value.size() || !(number >= 0)) {
+  const double number = to_number<double>(value).value_or(-1);
+  if (!(number >= 0)) {
     throw UsageError(name + " takes a number that is not negative, not '" + value + "'");
   }
   return number;

@@ -7,7 +7,6 @@
 #include "engine/rewrite/analyses.hpp"
 #include "engine/rewrite/term.hpp"
 #include "engine/tensor/graphs.hpp"
-#include "library/optimizer/report/census.hpp"
 #include "tools/commands/optimize_options.hpp"
 #include "tools/view/explainer.hpp"
 #include "tools/view/labels.hpp"

@@ -1,17 +1,15 @@
 // untwist extract: the cheapest terms of an e-graph that another tool wrote.
 #include <algorithm>
-#include <chrono>
 #include <cstdio>
 
 #include "engine/formats/egraph_json.hpp"
 #include "engine/formats/files/output_files.hpp"
+#include "engine/rewrite/stopwatch.hpp"
 #include "engine/support/error.hpp"
 #include "tools/commands/command.hpp"
 
 namespace untwist::cli {
 namespace {
-
-using Clock = std::chrono::steady_clock;
 
 constexpr double kDefaultSeconds = 10;
 
@@ -42,14 +40,13 @@ extract::Limits limits_of(const Arguments& arguments) {
 }
 
 int run_extract(const Arguments& arguments) {
-  const Clock::time_point start = Clock::now();
+  const auto start = rewrite::Clock::now();
   extract::Limits limits = limits_of(arguments);
   const std::string path = arguments.text("FILE");
   NamedProblem named = read_egraph_json(path);
   choose_roots(named, arguments);
   // The limit covers the whole command. Finishing is given as long as reading took, and a little.
-  const double reading = std::chrono::duration<double>(Clock::now() - start).count();
-  limits.seconds = 0.99 * limits.seconds - 2 * reading;
+  limits.seconds = 0.99 * limits.seconds - 2 * rewrite::seconds_since(start);
   const bool greedy = arguments.has("--greedy");
   const extract::Solution solution =
       greedy ? extract::solve_greedily(named.problem) : extract::solve(named.problem, limits);

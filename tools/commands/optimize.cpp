@@ -5,24 +5,21 @@
 #include <fmt/core.h>
 #include <unistd.h>
 
-#include <chrono>
 #include <cstdlib>
 #include <filesystem>
 
 #include "engine/formats/files/input_file.hpp"
 #include "engine/formats/model_file.hpp"
 #include "engine/formats/tflite/tflite.hpp"
+#include "engine/rewrite/stopwatch.hpp"
 #include "tools/commands/optimize_options.hpp"
 #include "tools/view/pictures.hpp"
 
 namespace untwist::cli {
 namespace {
 
-using Clock = std::chrono::steady_clock;
-
-double seconds_since(Clock::time_point start) {
-  return std::chrono::duration<double>(Clock::now() - start).count();
-}
+using rewrite::Clock;
+using rewrite::seconds_since;
 
 /// A line on the terminal that shows once a run has passed a second, and is wiped at its end.
 class ProgressLine {

@@ -5,7 +5,6 @@
 
 #include "engine/rewrite/notation.hpp"
 #include "engine/rewrite/syntax.hpp"
-#include "engine/support/error.hpp"
 #include "engine/tensor/perm.hpp"
 #include "rules/language/brackets.hpp"
 #include "tools/sandbox/workbench.hpp"

@@ -88,8 +88,7 @@ void Interpreter::run_script(const Source& script) {
     const std::size_t first = number;
     std::string text;
     do {
-      const std::string_view next = rest.substr(0, rest.find('\n'));
-      rest.remove_prefix(std::min(rest.size(), next.size() + 1));
+      const std::string_view next = take_until(rest, '\n');
       if (number++ != first) text += '\n';
       text += next;
       if (!Line("", 1, text).at_end()) {

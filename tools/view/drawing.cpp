@@ -7,7 +7,6 @@
 #include <map>
 
 #include "engine/tensor/graphs.hpp"
-#include "library/optimizer/report/census.hpp"
 #include "tools/view/labels.hpp"
 
 namespace untwist::cli {

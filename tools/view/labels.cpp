@@ -1,6 +1,6 @@
 #include "tools/view/labels.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "engine/rewrite/printer.hpp"
 
@@ -20,9 +20,7 @@ std::string sizes_label(const SymbolTable& symbols, std::span<const Dim> sizes) 
 }  // namespace
 
 std::string list_label(std::span<const std::int64_t> numbers) {
-  std::string text;
-  for (const std::int64_t number : numbers) append_word(text, std::to_string(number));
-  return "[" + text + "]";
+  return fmt::format("[{}]", fmt::join(numbers, " "));
 }
 
 std::string attributes_label(const Node& node) {
