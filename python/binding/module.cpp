@@ -77,12 +77,6 @@ void bind_errors(nb::module_& module) {
   const nb::exception<InternalError> internal(module, "InternalError", also(PyExc_RuntimeError));
 }
 
-Strings permutes(const BackendSpec& backend) {
-  Strings ops;
-  for (const PermuteOp& op : backend.permutes) ops.push_back(qualified_name(op.domain, op.op));
-  return ops;
-}
-
 std::vector<std::pair<std::string, Strings>> emitted(const BackendSpec& backend) {
   std::vector<std::pair<std::string, Strings>> ops;
   for (const std::size_t index : backend.emitted) {
@@ -119,7 +113,7 @@ void bind_backend(nb::module_& module) {
       .def("is_data", [](const OpRow& row, std::size_t k) { return row.role(k) != Role::fixed; });
   nb::class_<BackendSpec>(module, "Backend")
       .def(nb::new_(&BackendSpec::load))
-      .def("permutes", permutes)
+      .def("permutes", &BackendSpec::permute_names)
       .def("is_uncrossable",
            [](const BackendSpec& backend, const std::string& domain, const std::string& op) {
              return backend.uncrossable.contains(domain, op);
@@ -204,12 +198,20 @@ nb::bytes serialize(const Model& model) {
   return nb::bytes(bytes.data(), bytes.size());
 }
 
-/// Calls `run(options, watcher)`. Gives its report as JSON and, with a title, the data of its page.
-template <class Run>
-std::pair<std::string, std::string> reported(Options options, const Title& title, const Run& run) {
+Report optimize(LoweredGraph& graph, const BackendSpec& backend, const Options& options,
+                const Watcher& watcher) {
+  return graph.optimize(backend, options, watcher);
+}
+
+/// Optimises a Model or a LoweredGraph. Gives the JSON report and, with a title, its page's data.
+template <class Subject>
+std::pair<std::string, std::string> reported(Subject& subject, const BackendSpec& backend,
+                                             const Options& given, const Title& title,
+                                             const Cancel& cancel) {
   cli::Pictures pictures({.html = title.has_value()});
+  Options options = cancel.watched_by(given);
   options.time_rules = title.has_value();
-  const Report report = run(options, pictures.watcher());
+  const Report report = optimize(subject, backend, options, pictures.watcher());
   return {to_json(report), title ? pictures.page_data(report, *title) : ""};
 }
 
@@ -221,16 +223,7 @@ void bind_model(nb::module_& module) {
       .def("serialize", serialize)
       .def("default_backend", default_backend)
       .def("estimate", estimate_cost, Unlocked())
-      .def(
-          "optimize",
-          [](Model& model, const BackendSpec& backend, const Options& options, const Title& title,
-             const Cancel& cancel) {
-            return reported(cancel.watched_by(options), title,
-                            [&](const Options& with, const Watcher& watcher) {
-                              return optimize(model, backend, with, watcher);
-                            });
-          },
-          Unlocked());
+      .def("optimize", reported<Model>, Unlocked());
 }
 
 Shape to_shape(LoweredGraph& graph, const std::vector<Numbers>& dims) {
@@ -331,16 +324,7 @@ void bind_graph(nb::module_& module) {
            })
       .def("add_op", add_op)
       .def("add_output", &LoweredGraph::add_output)
-      .def(
-          "optimize",
-          [](LoweredGraph& graph, const BackendSpec& backend, const Options& options,
-             const Title& title, const Cancel& cancel) {
-            return reported(cancel.watched_by(options), title,
-                            [&](const Options& with, const Watcher& watcher) {
-                              return graph.optimize(backend, with, watcher);
-                            });
-          },
-          Unlocked())
+      .def("optimize", reported<LoweredGraph>, Unlocked())
       .def("nodes", [](const LoweredGraph& graph) { return graph.graph().nodes; })
       .def("inputs", [](const LoweredGraph& graph) { return graph.graph().inputs; })
       .def("outputs", [](const LoweredGraph& graph) { return graph.graph().outputs; })
