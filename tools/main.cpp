@@ -57,6 +57,7 @@ int dispatch(int argc, char** argv) {
   const auto named = std::ranges::find(all, argc > 1 ? argv[1] : "", &Command::name);
   if (named != all.end()) all = {*named};
   std::vector<CLI::App*> parsers;
+  parsers.reserve(all.size());
   for (const Command& command : all) parsers.push_back(declare(app, command, arguments));
   try {
     app.parse(argc, argv);

@@ -1,6 +1,7 @@
 #include "engine/rewrite/program.hpp"
 
 #include <algorithm>
+#include <utility>
 
 #include "engine/egraph/internals.hpp"
 
@@ -63,7 +64,9 @@ class Compiler {
 
  private:
   Atom make_atom(const Pattern& pattern) {
-    const NodeFilter* filter = pattern.node_variable == demand_.node ? demand_.filter : nullptr;
+    // A variable that heads several nodes stands for the first of them.
+    const NodeFilter* filter =
+        pattern.node_variable == demand_.node ? std::exchange(demand_.filter, nullptr) : nullptr;
     Atom atom{.base = program_.register_count,
               .selector = index_.selector(pattern.op, pattern.family, filter)};
     for (const Pattern& child : pattern.children) {

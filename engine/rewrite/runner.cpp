@@ -56,6 +56,7 @@ Demand demand_of(const Action& action) {
   if (action.clauses.empty()) return {};
   const Expression& call = action.clauses[0].value;
   const bool applies = call.form == Expression::Form::Call && call.function->takes &&
+                       !call.arguments.empty() &&
                        call.arguments[0].form == Expression::Form::Variable;
   return applies ? Demand{call.arguments[0].variable, &call.function->takes} : Demand{};
 }

@@ -53,6 +53,7 @@ int run(const Arguments& arguments) {
   const Options options = optimize_options(arguments);
   const Model model = load_model(arguments.text("MODEL"));
   std::vector<Row> rows;
+  rows.reserve(backends.size());
   for (const BackendSpec& backend : backends) rows.push_back(try_backend(model, backend, options));
   // What every backend refuses alike is a fault of the model or of the rules.
   if (!rows[0].error.empty() &&

@@ -7,6 +7,7 @@ namespace {
 
 std::vector<Source> read_all(const std::vector<std::string>& paths) {
   std::vector<Source> sources;
+  sources.reserve(paths.size());
   for (const std::string& path : paths) sources.push_back(Source::read(path));
   return sources;
 }

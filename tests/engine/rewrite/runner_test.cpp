@@ -276,6 +276,13 @@ TEST_CASE_FIXTURE(World, "a rule is not matched at a node that its first functio
   CHECK(std::ranges::all_of(asked, is_even));
   CHECK(equal("x0", "x298"));
   CHECK_FALSE(equal("x0", "x1"));
+
+  // Only the node that the function is given must pass.
+  if (graph.node_id_count() % 2 == 1) add("filler");
+  add("y");
+  add("(h (h y))");
+  Runner(rules("rule twice: (?n:h (?n ?x)) if (even ?n) => ?x")).run(graph);
+  CHECK(equal("(h (h y))", "y"));
 }
 
 TEST_CASE_FIXTURE(MarkWorld, "a class whose analysis changes is matched again") {
