@@ -70,6 +70,7 @@ void declare_permutes(Language& language) {
   language.add_function({"identity", {number}, kBoolType, identity});
   language.add_function({"inverse", {number}, number, inverse});
   language.add_function({"compose", {number, number}, number, compose});
+  language.declare_functions_local();
 }
 
 /// The nodes of one graph's terms, children first. Each makes a class, so ids carry over.

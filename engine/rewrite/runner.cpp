@@ -92,7 +92,7 @@ class Runner::State {
   void apply_rule(std::size_t rule);
   void apply_each(std::size_t rule);
   void retry_waiting();
-  bool apply_observed(std::size_t rule, const std::uint32_t* row);
+  std::optional<bool> apply_observed(std::size_t rule, const std::uint32_t* row);
   void rebuild();
   void check_nodes() const;
   void check_time_and_memory() { check_time_and_memory(pending_bytes(compiled)); }
@@ -130,7 +130,6 @@ void Runner::State::add_rule(Rule rule) {
   CompiledRule ready{.recipe = Recipe::compile(rule), .script = Script::compile(rule)};
   ready.program = compile(rule.left, !ready.recipe, index_, demand_of(*rule.action));
   ready.may_wait = looks_beyond_match(*rule.action);
-  if (ready.may_wait) ready.script.reset();  // It does not tell a dropped match from an idle one.
   for (const Pattern* node : rule.left.nodes()) {
     if (node->condition) ready.conditional.push_back(*node);
   }
@@ -368,9 +367,12 @@ void Runner::State::apply_each(std::size_t rule) {
       continue;
     }
     const std::size_t before = graph_->node_id_count();
-    const bool merged = script != nullptr ? script->apply(*graph_, row, evaluator_, current.match)
-                                          : apply_observed(rule, row);
-    counts.merges += merged ? 1 : 0;
+    const std::optional<bool> merged = script != nullptr
+                                           ? script->apply(*graph_, row, evaluator_, current.match)
+                                           : apply_observed(rule, row);
+    if (!merged && current.may_wait)
+      current.waiting.insert(current.waiting.end(), row, row + width);
+    counts.merges += merged.value_or(false) ? 1 : 0;
     counts.new_nodes += graph_->node_id_count() - before;
     check_nodes();
     if (++done % kMatchesBetweenChecks == 0) check_time_and_memory();
@@ -383,8 +385,8 @@ bool Runner::State::meets_conditions(CompiledRule& rule, const std::uint32_t* ro
       rule.conditional, [&](const Pattern& node) { return mismatch(node, rule.match).empty(); });
 }
 
-// Says whether it merged two classes.
-bool Runner::State::apply_observed(std::size_t rule, const std::uint32_t* row) {
+// Says whether it merged two classes. Nothing if the match is dropped.
+std::optional<bool> Runner::State::apply_observed(std::size_t rule, const std::uint32_t* row) {
   CompiledRule& current = compiled[rule];
   unpack(row, current.match);
   std::optional<Tracer> tracer;
@@ -393,10 +395,7 @@ bool Runner::State::apply_observed(std::size_t rule, const std::uint32_t* row) {
   }
   const std::size_t equalities =
       evaluator_.evaluate(*graph_, rules[rule], current.match, tracer ? &*tracer : nullptr);
-  if (equalities == 0 && current.may_wait) {
-    current.waiting.insert(current.waiting.end(), row,
-                           row + current.program.row_for(*graph_).size());
-  }
+  if (equalities == 0) return std::nullopt;
   bool merged = false;
   for (std::size_t k = 0; k < equalities; ++k) {
     const auto [left, right] = evaluator_.sides(k);

@@ -194,18 +194,19 @@ bool Script::evaluate(EGraph& graph, const Instruction& instruction, Evaluator& 
   return true;
 }
 
-bool Script::apply(EGraph& graph, const std::uint32_t* row, Evaluator& evaluator, Match& match) {
+std::optional<bool> Script::apply(EGraph& graph, const std::uint32_t* row, Evaluator& evaluator,
+                                  Match& match) {
   using Code = Instruction::Code;
   std::copy_n(row, width_, words_.data());
   for (const Instruction& instruction : instructions_) {
     if (instruction.code != Code::Build && instruction.code != Code::BuildInRoot) {
-      if (!compute(graph, instruction, row, evaluator, match)) return false;
+      if (!compute(graph, instruction, row, evaluator, match)) return std::nullopt;
       continue;
     }
     const bool may_join = instruction.code == Code::BuildInRoot && graph.analysis() == nullptr;
     const std::size_t before = graph.node_id_count();
     if (!build(graph, instruction, may_join ? graph.find(ClassId{row[0]}) : egraph::kNoClass))
-      return false;
+      return std::nullopt;
     if (may_join && graph.node_id_count() != before) return true;
   }
   return words_[left_] != words_[right_] &&

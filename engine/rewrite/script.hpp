@@ -17,9 +17,10 @@ class Script {
   /// the rule's Action.
   static std::optional<Script> compile(const Rule& rule);
 
-  /// Applies a row of the rule's Program, and says whether that changed a class. `evaluator` and
-  /// `match` are working space.
-  bool apply(EGraph& graph, const std::uint32_t* row, Evaluator& evaluator, Match& match);
+  /// Applies a row of the rule's Program, and says whether that changed a class. Nothing if the
+  /// match is dropped. `evaluator` and `match` are working space.
+  std::optional<bool> apply(EGraph& graph, const std::uint32_t* row, Evaluator& evaluator,
+                            Match& match);
 
  private:
   /// A place in words_. The row comes first; any other place is written by one instruction.
