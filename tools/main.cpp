@@ -8,8 +8,9 @@
 #include "tools/commands/command.hpp"
 
 /// jemalloc's settings. With pages of 4 KiB, page faults would be a fifth of a typical run. Each
-/// further arena would clear huge pages of its own.
-const char* malloc_conf = "thp:always,narenas:1";
+/// further arena would clear huge pages of its own, and so would the one for large blocks, at each
+/// use.
+const char* malloc_conf = "thp:always,narenas:1,oversize_threshold:0";
 
 namespace untwist::cli {
 namespace {

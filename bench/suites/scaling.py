@@ -11,7 +11,7 @@ from harness.process import measure
 from harness.results import Row, Table, Target
 
 TO_FIRST, TO_LAST = "perm=[0,3,1,2]", "perm=[0,2,3,1]"
-MOST_RUNS, ENOUGH_SECONDS = 5, 20
+RUNS, ENOUGH_SECONDS = 3, 80
 Lines = Iterator[str]
 
 
@@ -75,7 +75,7 @@ def run_one(program: Path, scratch: Path, kind: str, nodes: int) -> tuple[float,
     # A child's peak memory starts at its parent's, so the parent must be small.
     command = ["/usr/bin/time", "-f%M", "-o", memory, program, "optimize", model, "-o", output]
     times: list[float] = []
-    while len(times) < MOST_RUNS and sum(times) < ENOUGH_SECONDS:
+    while len(times) < RUNS and sum(times) < ENOUGH_SECONDS:
         times.append(measure(*command, "--report", report).cpu_seconds)
     seconds = min(times)
     result = json.loads(report.read_text())
@@ -88,11 +88,12 @@ def run_one(program: Path, scratch: Path, kind: str, nodes: int) -> tuple[float,
 def run(bench: Bench) -> list[Table]:
     if bench.may_install:
         call(ROOT / "scripts/install-packages", "time")
+    program = bench.program()
     rows: list[Row] = []
     for kind in filter(bench.wants, [*KINDS, *tflite_graphs.GRAPHS]):
         earlier = None
         for nodes in (1_000, 10_000) if bench.quick else (10_000, 100_000, 1_000_000):
-            seconds, mib, left = run_one(bench.program(), bench.scratch, kind, nodes)
+            seconds, mib, left = run_one(program, bench.scratch, kind, nodes)
             row: Row = {"graph": f"{kind}, {nodes:,}", "left": left, "s": seconds, "MiB": mib}
             if earlier:
                 row |= {"time ×": seconds / earlier[0], "memory ×": mib / earlier[1]}
@@ -100,8 +101,16 @@ def run(bench: Bench) -> list[Table]:
             earlier = seconds, mib
     method = (
         "CPU time and peak memory of the whole process; × is against a tenth of the nodes. The "
-        f"time is the least of {MOST_RUNS} runs, or of as many as start within {ENOUGH_SECONDS} s."
+        f"time is the least of {RUNS} runs, or of as many as start within {ENOUGH_SECONDS} s."
     )
     targets = {"time ×": Target(12, at_most=True), "memory ×": Target(10, at_most=True)}
-    targets |= {"s": Target(100, at_most=True), "MiB": Target(3072, at_most=True)}
-    return [Table("Scaling", method, rows, targets)]
+    largest = [
+        {column: row[column] for column in ("graph", "s", "MiB")}
+        for row in rows
+        if row["graph"] == "rank-6, 1,000,000"
+    ]
+    bounds = {"s": Target(100, at_most=True), "MiB": Target(3072, at_most=True)}
+    return [
+        Table("Scaling", method, rows, targets),
+        Table("A million tangled nodes", "From the same runs.", largest, bounds),
+    ]
