@@ -77,12 +77,18 @@ def test_a_command_that_fails_changes_nothing(prompt):
     assert prompt.enter("matches (?f ?x)") == everything
 
 
-def test_ctrl_c_drops_a_line(prompt):
-    prompt.press("quit")
-    prompt.expect("quit")
-    prompt.press(CTRL_C)
-    prompt.expect("\nuntwist> ")
-    assert prompt.enter("equal t t") == "equal"
+@pytest.mark.parametrize(
+    ("settings", "keys"),
+    [("", "quit"), ("", CTRL_R + "qu"), ("bind -v\n", "quit"), ("bind -v\n", "quit\x1b0")],
+    ids=["typing", "searching", "vi", "vi-command"],
+)
+def test_ctrl_c_drops_a_line_however_soon_it_follows_a_key(tmp_path, settings, keys):
+    (tmp_path / ".editrc").write_text(settings)
+    with start(tmp_path) as prompt:
+        for _ in range(20):
+            prompt.press(keys + CTRL_C)
+            prompt.expect("qu(?s:.*)\nuntwist> ")
+        assert prompt.enter("equal t t") == "equal"
 
 
 def test_ctrl_c_undoes_a_run(tmp_path):

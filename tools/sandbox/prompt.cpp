@@ -69,12 +69,14 @@ class Terminal {
       el_set(editor, EL_BIND, key, function, nullptr);
     }
     el_source(editor, nullptr);
+    read_ctrl_c_as_key();
   }
 
   /// One whole command: an empty one after Ctrl-C, and nothing at the end of the input.
   std::optional<std::string> read() {
     std::string text;
     for (prompt_ = kPrompt;; prompt_ = kFurtherPrompt) {
+      el_set(editor_.get(), EL_PREP_TERM, 1);  // From here on, Ctrl-C is a key.
       interrupted = 0;
       int count = 0;
       const char* typed = el_gets(editor_.get(), &count);
@@ -95,6 +97,20 @@ class Terminal {
     void* self = nullptr;
     el_get(editor, EL_CLIENTDATA, &self);
     return *static_cast<Terminal*>(self);
+  }
+
+  // As a signal, it would be missed if it came between the echo of one key and the wait for the
+  // next. While a command runs it is still a signal.
+  void read_ctrl_c_as_key() {
+    EditLine* editor = editor_.get();
+    el_set(editor, EL_SETTY, "-d", "-intr", "intr=", nullptr);  // Its mask, and its present value.
+    el_set(
+        editor, EL_ADDFN, "drop-line", "Drop the line", +[](EditLine*, int) -> unsigned char {
+          interrupted = 1;
+          return CC_EOF;
+        });
+    el_set(editor, EL_BIND, "^C", "drop-line", nullptr);
+    el_set(editor, EL_BIND, "-a", "^C", "drop-line", nullptr);  // In vi's command mode.
   }
 
   void remember(const std::string& line) {
@@ -145,7 +161,6 @@ class Terminal {
 
 void run_prompt(Interpreter& interpreter) {
   std::setlocale(LC_CTYPE, "");
-  // Without SA_RESTART, Ctrl-C also ends the wait for a key.
   struct sigaction action{};
   action.sa_handler = [](int) { interrupted = 1; };
   sigaction(SIGINT, &action, nullptr);
