@@ -87,4 +87,16 @@ struct Action {
   Callback callback;
 };
 
+/// Whether a match that the action drops may hold later, though nothing in the match has changed.
+bool looks_beyond_match(const Action& action);
+
+/// A test that the node bound to a variable must pass.
+struct Demand {
+  VariableId node = kNoVariable;
+  const NodeFilter* filter = nullptr;
+};
+
+/// What the function in the first clause asks of the node that it is given.
+Demand demand_of(const Action& action);
+
 }  // namespace untwist::rewrite

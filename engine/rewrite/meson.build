@@ -1,5 +1,6 @@
 rewrite_lib = static_library(
   'rewrite',
+  'action.cpp',
   'action_parser.cpp',
   'analyses.cpp',
   'analysis_parser.cpp',

@@ -13,6 +13,7 @@
 #include <vector>
 
 #include "engine/egraph/changes.hpp"
+#include "engine/rewrite/action.hpp"
 #include "engine/rewrite/match_index.hpp"
 #include "engine/rewrite/pattern.hpp"
 
@@ -104,12 +105,6 @@ struct Program {
   const std::vector<Register>& row_for(const EGraph& graph) const {
     return graph.history() != nullptr ? traced_row : row;
   }
-};
-
-/// A test that the node bound to a variable must pass.
-struct Demand {
-  VariableId node = kNoVariable;
-  const NodeFilter* filter = nullptr;
 };
 
 /// `sees_ids` says that the matches go to code that may tell a class by its id, so that any merge

@@ -8,8 +8,8 @@
 
 #include "engine/rewrite/evaluator.hpp"
 #include "engine/rewrite/finder.hpp"
-#include "engine/rewrite/parallel.hpp"
 #include "engine/rewrite/stopwatch.hpp"
+#include "engine/support/parallel.hpp"
 
 namespace untwist::rewrite {
 namespace {
@@ -24,41 +24,6 @@ std::string point_at_arrow(const Rule& rule) {
   std::ranges::replace(line, '\t', ' ');
   return fmt::format("  {}\n  {:{}}^ correct a side, or rule this case out with 'if'", line, "",
                      arrow - begin);
-}
-
-/// Whether an expression reads more of the graph than its match: it calls a function that may,
-/// it asks whether classes are equal, or it is `in_clause` and asks about a term that it builds.
-bool looks_beyond_match(const Expression& e, const Language& language, bool in_clause) {
-  using Form = Expression::Form;
-  const bool compares = e.form == Form::Equal || e.form == Form::NotEqual;
-  return (e.form == Form::Call && !language.has_local_functions()) ||
-         (in_clause && e.form == Form::Build) ||
-         (compares && e.arguments[0].type.kind == Kind::Class) ||
-         std::ranges::any_of(e.arguments, [&](const Expression& argument) {
-           return looks_beyond_match(argument, language, in_clause);
-         });
-}
-
-bool looks_beyond_match(const Action& action) {
-  const auto in_side = [&](const Expression& e) {
-    return looks_beyond_match(e, *action.language, false);
-  };
-  if (action.callback) return !action.language->has_local_functions();
-  return in_side(action.right) || (action.left && in_side(*action.left)) ||
-         std::ranges::any_of(action.further, in_side) ||
-         std::ranges::any_of(action.clauses, [&](const Clause& clause) {
-           return looks_beyond_match(clause.value, *action.language, true);
-         });
-}
-
-/// What the function in a rule's first clause asks of the node that it is given.
-Demand demand_of(const Action& action) {
-  if (action.clauses.empty()) return {};
-  const Expression& call = action.clauses[0].value;
-  const bool applies = call.form == Expression::Form::Call && call.function->takes &&
-                       !call.arguments.empty() &&
-                       call.arguments[0].form == Expression::Form::Variable;
-  return applies ? Demand{call.arguments[0].variable, &call.function->takes} : Demand{};
 }
 
 /// Thrown to leave an iteration.

@@ -8,7 +8,7 @@
 #include <thread>
 #include <vector>
 
-namespace untwist::rewrite {
+namespace untwist {
 
 /// Calls `turn(i)`, which must not throw, for each i below `count`. The caller is one of the
 /// threads.
@@ -27,4 +27,4 @@ void in_parallel(unsigned threads, std::size_t count, const Turn& turn) {
   work();
 }
 
-}  // namespace untwist::rewrite
+}  // namespace untwist
