@@ -5,14 +5,20 @@
 
 namespace untwist {
 
+/// The arguments of rearrange().
+struct Rearrangement {
+  const Tensor* tensor;
+  std::vector<std::int64_t> factors, perm, dims;
+};
+
 /// Gives what rearrange() gives, with any number of threads. Its results share large blocks of
 /// memory, as the kernel takes longer to hand out small pages than we take to fill them.
 class Rearranger {
  public:
   explicit Rearranger(unsigned threads) : threads_(threads) {}
 
-  TensorPtr operator()(const Tensor& tensor, std::span<const std::int64_t> factors,
-                       std::span<const std::int64_t> perm, std::vector<std::int64_t> dims);
+  /// One result for each. The threads share out all of them.
+  std::vector<TensorPtr> operator()(std::span<const Rearrangement> all);
 
  private:
   /// Not zeroed.

@@ -1,6 +1,7 @@
 #include "rules/language/constants.hpp"
 
 #include <algorithm>
+#include <array>
 
 #include "engine/tensor/interpreter/interpreter.hpp"
 #include "rules/language/tensor_egraph.hpp"
@@ -33,6 +34,22 @@ TensorPtr ConstantEvaluator::evaluate(ClassId id) {
   return known_.at(graph.find(id));
 }
 
+void ConstantEvaluator::prepare(std::span<const ClassId> ids) {
+  const egraph::EGraph& graph = tensors_.graph();
+  std::vector<ClassId> moved;
+  std::vector<Rearrangement> all;
+  for (const ClassId id : ids) {
+    const NodeId witness = tensors_.facts(id).witness;
+    if (graph.op(witness) != tensors_.ops().permute || known_.contains(graph.find(id))) continue;
+    if (const TensorPtr data = evaluate(graph.children(witness)[0])) {
+      moved.push_back(graph.find(id));
+      all.push_back(rearrangement(witness, *data));
+    }
+  }
+  const std::vector<TensorPtr> results = rearrange_(all);
+  for (std::size_t k = 0; k < moved.size(); ++k) known_.emplace(moved[k], results[k]);
+}
+
 bool ConstantEvaluator::can_evaluate(ClassId id) {
   const egraph::EGraph& graph = tensors_.graph();
   if (tensors_.facts(id).constancy == Constancy::stored) return true;
@@ -42,20 +59,22 @@ bool ConstantEvaluator::can_evaluate(ClassId id) {
   return evaluate(id) != nullptr;
 }
 
+Rearrangement ConstantEvaluator::rearrangement(NodeId permute, const Tensor& data) const {
+  const Move& move = tensors_.moves()[tensors_.graph().attr(permute)];
+  auto dims = static_sizes(*tensors_.type(tensors_.graph().class_of(permute)).shape);
+  if (!move.literal.empty()) return {&data, data.dims, move.literal, std::move(dims)};
+  if (move.shuffle.empty()) return {&data, {data.size()}, {0}, std::move(dims)};
+  const Perm perm(move.shuffle.perm.begin(), move.shuffle.perm.end());
+  return {&data, static_sizes(view(move.shuffle.factors)), perm, std::move(dims)};
+}
+
 TensorPtr ConstantEvaluator::compute(NodeId node, std::span<const TensorPtr> operands) {
   if (std::ranges::count(operands, nullptr) > 0) return nullptr;
-  const auto [op, attr] = tensors_.graph().head(node);
+  const OpId op = tensors_.graph().op(node);
   if (op == tensors_.ops().value) return tensors_.leaf(node).data;
   if (op == tensors_.ops().sizes) return tensors_.sizes(node).data();
-  if (op == tensors_.ops().permute) {
-    const Move& move = tensors_.moves()[attr];
-    const Tensor& data = *operands[0];
-    auto dims = static_sizes(*tensors_.type(tensors_.graph().class_of(node)).shape);
-    if (!move.literal.empty()) return rearrange_(data, data.dims, move.literal, std::move(dims));
-    if (move.shuffle.empty()) return rearrange_(data, Perm{data.size()}, Perm{0}, std::move(dims));
-    const Perm perm(move.shuffle.perm.begin(), move.shuffle.perm.end());
-    return rearrange_(data, static_sizes(view(move.shuffle.factors)), perm, std::move(dims));
-  }
+  if (op == tensors_.ops().permute)
+    return rearrange_(std::array{rearrangement(node, *operands[0])})[0];
   // The node's inputs are indexes into `data`.
   std::vector<TensorPtr> data(operands.begin(), operands.end());
   std::vector<ValueId> places(data.size());

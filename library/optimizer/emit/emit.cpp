@@ -51,6 +51,7 @@ class Emitter {
     find_intact();
     choose_names();
     const std::vector<Task> all = roots();
+    prepare_constants(all);
     is_kept.clear();
     const auto write = [&](Task task) {
       written_[task] = is_new(task) ? write_new(enode(task)) : write_kept(task);
@@ -217,6 +218,15 @@ class Emitter {
     tasks.reserve(placed.size());
     for (const auto& [place, task] : placed) tasks.push_back(task);
     return tasks;
+  }
+
+  void prepare_constants(const std::vector<Task>& roots) const {
+    std::vector<ClassId> evaluated;
+    in_order_of_need(roots, [&](Task task) {
+      if (is_new(task) && egraph_.op(enode(task)) == tensors_.ops().evaluated)
+        evaluated.push_back(egraph_.class_of(enode(task)));
+    });
+    tensors_.constants().prepare(evaluated);
   }
 
   // Names.

@@ -19,6 +19,7 @@ test(
     'interpreter_test.cpp',
     'movement_test.cpp',
     'op_table_test.cpp',
+    'rearranger_test.cpp',
     link_with: soundness_lib,
     dependencies: [doctest_dep, formats_dep],
     override_options: test_options,
