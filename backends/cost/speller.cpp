@@ -296,33 +296,34 @@ Node Speller::native_node(const Pass& pass) const {
 Spelling Speller::natively(DType dtype, const Shuffle& shuffle, const Shape& from,
                            const Shape& to) const {
   Spelling best;
+  if (from.size() != 4 && to.size() != 4) return best;
   for (const NativeOp& native : backend_.natives) {
     const OpRow* row = dialect_.row(native.domain, native.op);
     if (row != nullptr && std::ranges::count(row->avoided, dtype) > 0) continue;
-    const Perm order = native.is_channels_last ? Perm{0, 2, 3, 1} : Perm{};
     const bool has_modes = native.domain.empty() && native.kind == BlockKind::depth_to_space &&
                            opset_version(dialect_.opsets, "") >= 11;
-    std::vector<BlockOp> ops;
+    BlockOp op{native.kind, 0, native.is_channels_last ? Perm{0, 2, 3, 1} : Perm{}};
+    BlockOp back = op;
+    if (op.kind == BlockKind::depth_to_space) back.kind = BlockKind::space_to_depth;
+    if (op.kind == BlockKind::space_to_depth) back.kind = BlockKind::depth_to_space;
+    const auto attempt = [&](const Shape& input) {
+      const auto move = block_move(op, input);
+      if (!move || move->shuffle != shuffle) return;
+      Spelling found{{{input, move->result, {}, &native, op.block, op.has_inner_blocks}}};
+      const Node node = native_node(found.passes[0]);
+      found.assessment =
+          assess({node.domain, node.op, row, &node.layout}, dtype, {&input, 1}, {&move->result, 1});
+      found.assessment.price.transposes = native.price;
+      found.assessment.price.bytes = byte_size(dtype, input);
+      keep_better(best, between(dtype, std::move(found), from, to));
+    };
     for (const Dim& block : shuffle.factors) {
       if (!block.is_static()) continue;
-      ops.push_back({native.kind, block.coefficient(), order});
-      if (has_modes) ops.push_back({native.kind, block.coefficient(), order, true});
-    }
-    for (const BlockOp& op : ops) {
-      BlockOp back = op;
-      if (op.kind == BlockKind::depth_to_space) back.kind = BlockKind::space_to_depth;
-      if (op.kind == BlockKind::space_to_depth) back.kind = BlockKind::depth_to_space;
-      const auto undone = block_move(back, to);
-      for (const Shape& input : {from, undone ? undone->result : Shape{}}) {
-        const auto move = block_move(op, input);
-        if (!move || move->shuffle != shuffle) continue;
-        Spelling found{{{input, move->result, {}, &native, op.block, op.has_inner_blocks}}};
-        const Node node = native_node(found.passes[0]);
-        found.assessment = assess({node.domain, node.op, row, &node.layout}, dtype, {&input, 1},
-                                  {&move->result, 1});
-        found.assessment.price.transposes = native.price;
-        found.assessment.price.bytes = byte_size(dtype, input);
-        keep_better(best, between(dtype, std::move(found), from, to));
+      op.block = back.block = block.coefficient();
+      for (int mode = 0; mode < (has_modes ? 2 : 1); ++mode) {
+        op.has_inner_blocks = back.has_inner_blocks = mode == 1;
+        attempt(from);
+        if (const auto undone = block_move(back, to)) attempt(undone->result);
       }
     }
   }

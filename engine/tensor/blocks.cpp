@@ -2,13 +2,14 @@
 
 #include <algorithm>
 #include <array>
+#include <boost/container/static_vector.hpp>
 
 namespace untwist {
 namespace {
 
 /// The factors into which a batch, channels, a height and a width are cut.
 enum BlockFactor : std::uint8_t { kImage, kChannel, kRow, kColumn, kDown, kAcross };
-using BlockAxes = std::array<std::vector<BlockFactor>, 4>;
+using BlockAxes = std::array<boost::container::static_vector<BlockFactor, 3>, 4>;
 
 }  // namespace
 
@@ -18,7 +19,8 @@ std::string_view standard_op(BlockKind kind) {
 }
 
 std::optional<BlockMove> block_move(const BlockOp& op, std::span<const Dim> operand) {
-  const Perm order = op.order.empty() ? Perm{0, 1, 2, 3} : op.order;
+  constexpr std::array<std::int64_t, 4> kStandard{0, 1, 2, 3};
+  const auto order = op.order.empty() ? kStandard : std::span<const std::int64_t>(op.order);
   if (operand.size() != 4 || order.size() != 4 || op.block < 1 || !rules::is_movable(operand)) {
     return {};
   }
@@ -32,7 +34,7 @@ std::optional<BlockMove> block_move(const BlockOp& op, std::span<const Dim> oper
   }
 
   std::array<Dim, 6> sizes{1, 1, 1, 1, op.block, op.block};
-  std::vector<BlockFactor> stored;
+  rules::Small<BlockFactor> stored;
   for (std::size_t k = 0; k < 4; ++k) {
     // Each axis has one factor that is no block's, and that is what the blocks leave of it.
     std::optional<Dim> rest = operand[k];
@@ -43,17 +45,17 @@ std::optional<BlockMove> block_move(const BlockOp& op, std::span<const Dim> oper
     if (!rest) return {};
     sizes[std::ranges::min(from[order[k]])] = *rest;
   }
-  Shape factors;
+  rules::Small<Dim> factors;
   for (const BlockFactor factor : stored) factors.push_back(sizes[factor]);
   BlockMove move{{}, Shape(4)};
-  Perm perm;
+  rules::Small<std::int64_t> perm;
   for (std::size_t k = 0; k < 4; ++k) {
     for (const BlockFactor factor : to[order[k]]) {
       move.result[k] = *move.result[k].times(sizes[factor]);
       perm.push_back(std::ranges::find(stored, factor) - stored.begin());
     }
   }
-  move.shuffle = rules::Shuffle::of(factors, perm);
+  move.shuffle = rules::Shuffle::of(rules::view(factors), rules::view(perm));
   return move;
 }
 
