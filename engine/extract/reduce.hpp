@@ -13,6 +13,14 @@ struct Subproblem {
   Problem problem;
   /// For each of its nodes, the node of the whole that it stands for.
   std::vector<std::uint32_t> origin;
+
+  /// Copies its own choices into those of the whole.
+  void lift(const std::vector<std::uint32_t>& own, const Problem& whole,
+            std::vector<std::uint32_t>& choices) const {
+    for (const std::uint32_t id : own) {
+      if (id != kNone) choices[whole.nodes[origin[id]].eclass] = origin[id];
+    }
+  }
 };
 
 /// The settled nodes and a solution of each piece make a solution of the whole, which costs at most

@@ -182,13 +182,8 @@ class Search {
     const Frame frame = std::move(stack_.back());
     stack_.pop_back();
     std::vector<std::uint32_t> choices(problem.class_count, kNone);
-    const auto choose = [&](std::uint32_t id) { choices[problem.nodes[id].eclass] = id; };
-    std::ranges::for_each(frame.settled, choose);
-    for (const Piece& piece : frame.pieces) {
-      for (const std::uint32_t id : piece.best.choices) {
-        if (id != kNone) choose(piece.origin[id]);
-      }
-    }
+    for (const std::uint32_t id : frame.settled) choices[problem.nodes[id].eclass] = id;
+    for (const Piece& piece : frame.pieces) piece.lift(piece.best.choices, problem, choices);
     keep_cheaper(best, evaluate(problem, choices));
     return frame.lower;
   }

@@ -114,9 +114,7 @@ bool improve_on_cores(const Problem& problem, Solution& best, Budget& budget) {
   budget.expect(steps_for_whole);
   if (!found.feasible) return false;
   std::vector<std::uint32_t> choices(problem.class_count, kNone);
-  for (const std::uint32_t id : found.choices) {
-    if (id != kNone) choices[problem.nodes[part.origin[id]].eclass] = part.origin[id];
-  }
+  part.lift(found.choices, problem, choices);
   keep_cheaper(best, evaluate(problem, choices));
   return true;
 }

@@ -213,17 +213,16 @@ std::optional<AttrId> Planner::admit(NodeId node, std::uint32_t plan) {
   }
   std::uint32_t& last = last_step_[index(node)];
   const std::uint32_t order = plans_[plan].order;
-  std::uint32_t orders = 0;
   for (std::uint32_t id = last; id != kNoStep; id = steps_[id].previous) {
     const PlannedNode& earlier = steps_[id].step;
     if (earlier.plan == plan) return steps_[id].is_done ? std::nullopt : std::optional(AttrId{id});
     // Plans with one `order` move the elements alike. The first is kept, as it has the shapes that
     // the neighbouring nodes asked for.
     if (order != 0 && plans_[earlier.plan].order == order) return {};
-    ++orders;
   }
+  const std::uint32_t orders = steps_[last].count;
   if (!is_below(orders, "orders", tensors_.caps().orders, crowded_orders())) return {};
-  steps_.push_back({{node, plan}, last, false});
+  steps_.push_back({{node, plan}, last, orders + 1, false});
   last = static_cast<std::uint32_t>(steps_.size() - 1);
   return AttrId{last};
 }
@@ -248,11 +247,8 @@ std::size_t Planner::crowded_orders() const {
 
 /// Whether a new plan for the node would only be crowded out, and that is no news.
 bool Planner::is_full(NodeId node) const {
-  if (!is_crowded_out_ || index(node) >= last_step_.size()) return false;
-  std::size_t orders = 0;
-  for (std::uint32_t id = last_step_[index(node)]; id != kNoStep; id = steps_[id].previous)
-    ++orders;
-  return orders >= crowded_orders();
+  return is_crowded_out_ && index(node) < last_step_.size() &&
+         steps_[last_step_[index(node)]].count >= crowded_orders();
 }
 
 bool Planner::is_below(std::size_t held, const char* name, std::size_t cap,

@@ -92,6 +92,8 @@ class Planner {
     PlannedNode step;
     /// The node's step before this one.
     std::uint32_t previous;
+    /// Of the node's steps, up to this one.
+    std::uint32_t count;
     bool is_done;
   };
 
