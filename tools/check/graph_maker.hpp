@@ -35,7 +35,8 @@ class GraphMaker {
     symbolic_ = chance(4);
   }
 
-  // Chance. The standard's distributions differ between libraries, so they are not used.
+  // Chance. The standard's distributions differ between libraries, so they are not used. Nor
+  // may two arguments of one call draw: compilers differ in which goes first.
 
   std::int64_t between(std::int64_t low, std::int64_t high) {
     return low + static_cast<std::int64_t>(random_() % std::max<std::int64_t>(1, high - low + 1));

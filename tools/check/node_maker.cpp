@@ -154,7 +154,8 @@ void NodeMaker::fill_along(Call& call, const Known& x) {
   if (row.kind == pad) {
     const Ints axes = row.axes.input >= 0 && varies(call) ? some_axes(x) : Ints{};
     if (!axes.empty()) set(call, row.axes, axes);
-    extents(2 * (axes.empty() ? x.rank() : std::ssize(axes)), chance(4) ? -1 : 0, between(1, 2));
+    const std::int64_t most = between(1, 2);
+    extents(2 * (axes.empty() ? x.rank() : std::ssize(axes)), chance(4) ? -1 : 0, most);
     if (call.has_more()) take(call, {}, dtype);
     return;
   }

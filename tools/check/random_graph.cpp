@@ -217,8 +217,9 @@ class Generator : GraphMaker {
     if (x.rank() > 1 && chance(4)) return op("Trilu", {x});
     const std::int64_t axis = chance(2) ? x.rank() - 1 : any_axis(x);
     const Ints dims(x.dims().begin() + axis, x.dims().end());
+    const Attributes attributes{{"axis", signed_axis(axis, x)}, {"epsilon", 0.1F}};
     return op("LayerNormalization", {x, constant(numbers(dims)), constant(numbers(dims))},
-              {{"axis", signed_axis(axis, x)}, {"epsilon", 0.1F}});
+              attributes);
   }
 
   Known requantise(const Known& x) {
@@ -312,7 +313,8 @@ class Generator : GraphMaker {
       return op("InstanceNormalization", {x, channel(), channel()}, {{"epsilon", 0.1F}});
     if (chance(3)) return op(one_of({"GlobalAveragePool", "GlobalMaxPool"}), {x});
     Ints kernel;
-    return op(one_of({"MaxPool", "AveragePool"}), {x}, window_attributes(x, kernel));
+    const Attributes window = window_attributes(x, kernel);
+    return op(one_of({"MaxPool", "AveragePool"}), {x}, window);
   }
 
   /// Flattens, works, and goes back by sizes that are read at run time.
