@@ -182,6 +182,14 @@ def test_a_language_of_ones_own(sandbox, tmp_path):
     assert "at 5  ?a = 2  ?b = 3" in answers[4]
 
 
+def test_a_limit_on_steps_ends_the_proof(sandbox, tmp_path):
+    (tmp_path / "sum.terms").write_text("(+ (* a (+ b c)) (* (+ a d) (+ c b)))")
+    words = ["sum.terms", "--rules", "algebra.rules"]
+    assert "not proved" not in sandbox("saturate", "extract", words=words)[1]
+    short = sandbox("saturate", "extract", words=[*words, "--step-limit", "1"])[1]
+    assert short.endswith("nodes, not proved the least")
+
+
 def test_a_language_can_be_declared_at_the_prompt(sandbox):
     commands = ["op not 1", "rule twice: (not (not ?a)) => ?a", "add (not (not (not p)))"]
     answers = sandbox(*commands, "saturate", "extract", "rules", words=[])

@@ -118,3 +118,5 @@ def test_print_infers_by_further_rows(untwist, tmp_path):
     (tmp_path / "own.ops").write_text("version 1\ndomain acme\nSquash : elementwise")
     assert "y: f32[2,3]" not in untwist("print", "g.utg", cwd=tmp_path).stdout
     assert "y: f32[2,3]" in untwist("print", "g.utg", "--ops", "own.ops", cwd=tmp_path).stdout
+    untwist("convert", "g.utg", "--ops", "own.ops", "-o", "out.utg", cwd=tmp_path)
+    assert "y: f32[2,3]" in (tmp_path / "out.utg").read_text()

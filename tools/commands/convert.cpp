@@ -5,7 +5,7 @@
 #include "engine/formats/text/text.hpp"
 #include "engine/support/error.hpp"
 #include "engine/tensor/inference/infer.hpp"
-#include "tools/commands/command.hpp"
+#include "tools/commands/optimize_options.hpp"
 
 namespace untwist::cli {
 namespace {
@@ -30,8 +30,7 @@ Model load_typed(const Arguments& arguments) {
 Command print_command() {
   return {"print",
           "Print a model as text, with the shapes that inference finds",
-          {{"MODEL", "", "An ONNX or TFLite model, or a text graph", true},
-           {"--ops", "FILE", "Add rows to the op table", false, true}},
+          {{"MODEL", "", "An ONNX or TFLite model, or a text graph", true}, ops_option()},
           [](const Arguments& arguments) {
             OutputFiles files;
             files.add("/dev/stdout", print_text_graph(load_typed(arguments)));
@@ -44,7 +43,8 @@ Command convert_command() {
   return {"convert",
           "Write a model as ONNX, or as text if the output ends in .utg",
           {{"MODEL", "", "An ONNX or TFLite model, or a text graph", true},
-           {"-o,--output", "FILE", "Where to write it", true}},
+           {"-o,--output", "FILE", "Where to write it", true},
+           ops_option()},
           [](const Arguments& arguments) {
             const Model model = load_typed(arguments);
             OutputFiles files;

@@ -26,6 +26,8 @@ Option backend_option() {
           "The target: see `untwist backends` (default: onnx, or litert for .tflite)"};
 }
 
+Option ops_option() { return {"--ops", "FILE", "Add rows to the op table", false, true}; }
+
 std::string backend_name(const Arguments& arguments, const Model& model) {
   return arguments.text("--backend", default_backend(model));
 }
@@ -40,7 +42,7 @@ std::vector<Option> with_optimize_options(std::vector<Option> own) {
                  {"--output-layout", "NAME=ORDER", "Redeclare an output likewise", false, true},
                  {"--rules", "FILE", "Use these rules in place of the standard ones", false, true},
                  {"--extra-rules", "FILE", "Use these rules as well", false, true},
-                 {"--ops", "FILE", "Add rows to the op table", false, true},
+                 ops_option(),
                  {"--threads", "N", "The result is the same with any number (default: 1)"},
                  {"--time-limit", "SECONDS",
                   "Stop the search, and take the best graph so far (default: 600)"},

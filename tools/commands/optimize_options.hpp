@@ -10,6 +10,7 @@ namespace untwist::cli {
 /// `own`, followed by the shared options. --backend is not among them.
 std::vector<Option> with_optimize_options(std::vector<Option> own);
 Option backend_option();
+Option ops_option();
 
 /// Reads the files that the arguments name.
 Options optimize_options(const Arguments& arguments);

@@ -112,6 +112,7 @@ untwist::cli::Command untwist::cli::sandbox_command() {
       {"--watch", "", "Run the script, or saturate and extract, whenever a file is saved"},
       backend_option(),
       {"--node-limit", "N", "Stop a run at this many e-nodes (default: 1,000,000)"},
+      {"--step-limit", "N", "Of extract's search (default: 300,000,000; fewer in a large e-graph)"},
   };
   for (const Option& shared : with_optimize_options({})) {
     for (const char* name : {"--rules", "--extra-rules", "--ops", "--objective"}) {

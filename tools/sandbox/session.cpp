@@ -77,6 +77,7 @@ struct Session::World {
       optimizer.emplace(*job, model.graph, model.opsets);
       bench.emplace(*optimizer, options->limits);
     }
+    if (state.has_step_limit) bench->set_steps(options->limits.steps);
     for (const Action& action : state.actions) bench->apply(action);
   }
 
@@ -195,6 +196,7 @@ void Session::load_all(State& state) {
   }
   Options options = cli::optimize_options(arguments_);
   if (!arguments_.has("--node-limit")) options.limits.nodes = kDefaultNodeLimit;
+  state.has_step_limit = arguments_.has("--step-limit");
   state.options = std::make_shared<Options>(std::move(options));
   load_backend(state, state.backend_name);
   if (!state.path.empty()) load(state, state.path);

@@ -19,6 +19,8 @@ struct State {
   std::string backend_name;
   std::shared_ptr<const BackendSpec> backend;
   std::shared_ptr<const Options> options;
+  /// Whether the user has set the options' limit on steps.
+  bool has_step_limit = false;
   std::vector<Action> actions;
   /// What `cost` has set, by op.
   std::map<std::string, double> costs;

@@ -27,7 +27,6 @@ Workbench::Workbench(GraphOptimizer& optimizer, const SearchLimits& limits)
       tensors_(&optimizer.tensors()),
       optimizer_(&optimizer),
       limits_{.nodes = limits.nodes, .memory_bytes = limits.memory_bytes},
-      steps_(limits.steps),
       printer_(*tensors_, optimizer.graph(), optimizer.imported()) {
   const std::vector<ClassId>& classes = optimizer.imported().classes;
   for (ValueId value = 0; value < classes.size(); ++value) {
@@ -45,7 +44,6 @@ Workbench::Workbench(egraph::EGraph& graph, rewrite::Language& language, rewrite
       language_(language),
       runner_(runner),
       limits_{.nodes = limits.nodes, .memory_bytes = limits.memory_bytes},
-      steps_(limits.steps),
       printer_(graph, language) {
   refresh_analyses();
 }
@@ -120,8 +118,8 @@ extract::Extraction Workbench::cheapest(
     const auto found = costs_.find(language_.op(graph_.op(node)).name);
     return found == costs_.end() ? 1.0 : found->second;
   };
-  return extract::cheapest(graph_, roots, cost,
-                           {.steps = std::min(steps_, extract::suited_steps(graph_))});
+  const std::uint64_t suited = std::min(SearchLimits().steps, extract::suited_steps(graph_));
+  return extract::cheapest(graph_, roots, cost, {.steps = steps_.value_or(suited)});
 }
 
 std::string Workbench::describe(ClassId id) {

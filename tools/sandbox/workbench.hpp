@@ -88,6 +88,8 @@ class Workbench {
 
   /// Of a language of the user's. An op that is not in `costs` costs 1.
   void set_costs(std::map<std::string, double> costs) { costs_ = std::move(costs); }
+  /// For cheapest(), in place of a number that suits the graph's size.
+  void set_steps(std::uint64_t steps) { steps_ = steps; }
   extract::Extraction cheapest(const std::vector<egraph::ClassId>& roots,
                                const std::function<bool(egraph::NodeId)>& is_ruled_out = {}) const;
 
@@ -113,7 +115,7 @@ class Workbench {
   std::optional<rewrite::Analyses> analyses_;
   std::map<std::string, double> costs_;
   rewrite::Limits limits_;
-  std::uint64_t steps_;
+  std::optional<std::uint64_t> steps_;
   TermPrinter printer_;
   std::map<std::string, egraph::ClassId> names_;
   /// The same, in the graph's order.
