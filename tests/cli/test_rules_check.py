@@ -206,6 +206,14 @@ def test_an_op_of_the_users_runs_as_its_equivalent(untwist, tmp_path):
     assert "= acme.Flip(x)" in out
 
 
+def test_a_row_that_cannot_be_run_is_named(untwist, tmp_path):
+    rows = "Flip : elementwise equivalent=Neg\nSquash : elementwise\nOpaque : wall"
+    ops = write(tmp_path, "version 1\ndomain acme\n" + rows, "acme.ops")
+    rule = write(tmp_path, "rule two: (Neg (Neg ?x)) => ?x")
+    (warning,) = untwist("rules", "check", rule, "--ops", ops).stderr.splitlines()
+    assert "the row of acme::Squash is not checked" in warning
+
+
 @pytest.mark.parametrize(
     "text, message",
     [
