@@ -81,6 +81,8 @@ void take_in_blocks(const AxisMap& map, const Small<Part>& order, const Features
     // Padding that the op works out for itself scales only where it is the same on both sides.
     const bool pads_itself = string_or(node, "auto_pad", "").starts_with("SAME");
     if (pads_itself && (strides[k] != 1 || kernel.coefficient() % 2 == 0)) continue;
+    // The standard allows it beside a dilation, but ONNX Runtime does not run that.
+    if (pads_itself && from == kBatch) continue;
     if (from == kIn ? (is_channels_last && is_last) || node.int_or("group", 1) != 1 ||
                           dilations[k] != 1 || strides[k] * factor > features.block_stride
                     : !features.dilate || strides[k] != 1) {

@@ -177,6 +177,18 @@ def test_the_default_leaves_forms_that_may_harm_a_runtime(optimised, name):
     assert report["after"]["transposes"] > 0
 
 
+@pytest.mark.parametrize("backend", ["onnx-fewest", "nhwc"])
+@pytest.mark.parametrize("padding", ["SAME_UPPER", "SAME_LOWER"])
+def test_a_convolution_that_pads_itself_is_not_dilated(optimised, backend, padding):
+    text = f"""
+        x: f32[1,3,8,12]
+        b = Reshape(Transpose(Reshape(x, [1,3,4,2,6,2]), perm=[3,5,0,1,2,4]), [4,3,4,6])
+        c = Conv(b, f32[5,3,3,3] random, auto_pad="{padding}")
+        output Reshape(Transpose(Reshape(c, [2,2,1,5,4,6]), perm=[2,3,4,0,5,1]), [1,5,8,12])"""
+    model, _ = optimised(text, backend=backend)
+    assert not [a for node in model.graph.node for a in node.attribute if a.name == "dilations"]
+
+
 def test_a_split_size_keeps_its_name_at_the_boundaries(optimised):
     found = shapes(optimised(CROSSED["a symbolic size that is split"])[0])
     assert found[0] == found[-1] == ["H", 6]
