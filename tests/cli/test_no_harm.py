@@ -123,6 +123,15 @@ def test_an_output_is_not_permuted_into_a_quantiser(optimised):
     assert optimised(parsed(13, text), normal(2, 3, 4, 5)).count("Transpose") < 3
 
 
+def test_an_output_does_not_become_the_operand_of_a_permute_into_a_quantiser(optimised):
+    text = """(float[2,3,4] x) => (float[2,3,4] y, float[1,2,4,3] z)
+      <float s={0.01}, int8 zero={0}, int64[1] first={0}> {
+        a = Abs(x)  t = Transpose<perm=[0,2,1]>(a)  back = Transpose<perm=[0,2,1]>(t)
+        y = Transpose<perm=[0,1,2]>(back)  wide = Unsqueeze(t, first)
+        q = QuantizeLinear(wide, s, zero)  d = DequantizeLinear(q, s, zero)  z = Neg(d) }"""
+    assert optimised(parsed(13, text), normal(2, 3, 4)).count("Transpose") == 1
+
+
 @pytest.mark.parametrize(("backend", "left"), [("onnx", 2), ("onnx-fewest", 1)])
 def test_two_transposes_stay_where_one_would_have_seven_axes(optimised, backend, left):
     text = """(float[2,3,2,3,2,6] x) => (float[3,2,3,2,2,6] y) <int64[6] cut={6,3,2,2,2,3}> {

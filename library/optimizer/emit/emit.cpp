@@ -236,6 +236,7 @@ class Emitter {
   void choose_names() {
     const auto offer = [&](ValueId value) {
       if (value == kNoValue || is_intact_[value] || producers_[value] == kNoTask) return false;
+      if (selected_.copied_outputs.contains(value)) return false;
       ValueId& name = names_[slot(imported_.classes[value])];
       if (name == kNoValue) name = value;
       return name == value;

@@ -5,6 +5,8 @@
 // the input's own, the input's own nodes are written, with their names and in their sequence.
 #pragma once
 
+#include <set>
+
 #include "backends/cost/speller.hpp"
 #include "rules/language/import.hpp"
 
@@ -24,6 +26,8 @@ struct Selected {
   Choice choice;
   /// By node of the input.
   std::vector<Fate> fates;
+  /// Outputs that are written as copies if their own nodes go, so that no other node reads them.
+  std::set<ValueId> copied_outputs;
 };
 
 /// What is known of a graph that has been written.

@@ -269,7 +269,25 @@ rules::Selected Selection::selected(const extract::Solution& solution) {
     chosen[eclass] = direct != kNoNode ? direct : node_of(eclass);
   }
   result.fates = fates(chosen);
+  result.copied_outputs = exposed_outputs(chosen);
   return result;
+}
+
+/// The unmoved outputs that a movement of the input would now read, in place of an equal tensor.
+std::set<ValueId> Selection::exposed_outputs(const rules::Choice& choice) const {
+  std::set<ValueId> exposed;
+  for (const ValueId output : original_.outputs) {
+    const ClassId own = graph_.find(imported_.classes[output]);
+    if (!unmoved_outputs_.contains(own)) continue;
+    graph_.for_each_use(own, [&](egraph::Use use) {
+      const std::uint32_t source = imported_.source(use.node);
+      if (orbits_.is_movement(use.node) && choice[index(graph_.class_of(use.node))] == use.node &&
+          source != rules::Imported::kNone && original_.nodes[source].input(0) != output) {
+        exposed.insert(output);
+      }
+    });
+  }
+  return exposed;
 }
 
 std::vector<rules::Fate> Selection::fates(const rules::Choice& choice) {

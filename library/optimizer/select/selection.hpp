@@ -53,6 +53,7 @@ class Selection {
   bool rereads_sizes(rules::NodeId node) const;
   void add_node(rules::NodeId node);
   std::vector<rules::Fate> fates(const rules::Choice& choice);
+  std::set<ValueId> exposed_outputs(const rules::Choice& choice) const;
   void free_input(std::size_t boundary);
   void free_output(std::size_t boundary);
 
