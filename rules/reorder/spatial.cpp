@@ -168,6 +168,11 @@ std::optional<Reordering> reorder_positions(const Site& site, const Trigger& tri
   const Dim before = map.size(0, axes[kBatch]);
   if (channels == 1 && before != site.shape(0)[0] && !dialect.features.positions_in_batch)
     return {};
+  // A batch may turn out to be empty, and runtimes refuse an image that is.
+  const auto may_be_empty = [&](Part part) {
+    return part.label == kBatch && !map.size(0, part).is_static();
+  };
+  if (std::ranges::any_of(axes[kSpatial], may_be_empty)) return {};
 
   Reordering moved = regrouped(map, site, axes);
   Shape old = site.shape(trigger.tensor);

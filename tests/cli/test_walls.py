@@ -189,6 +189,14 @@ def test_a_convolution_that_pads_itself_is_not_dilated(optimised, backend, paddi
     assert not [a for node in model.graph.node for a in node.attribute if a.name == "dilations"]
 
 
+@pytest.mark.parametrize(("batch", "left"), [("2", 0), ("n", 2)])
+def test_a_batch_that_may_be_empty_does_not_become_part_of_an_image(optimised, batch, left):
+    model, _ = optimised(f"""
+        x: f32[4,5,{batch}]
+        output Transpose(Conv(Transpose(x, perm=[2,0,1]), f32[3,4,1] random), perm=[1,2,0])""")
+    assert ops(model).count("Transpose") == left
+
+
 def test_a_split_size_keeps_its_name_at_the_boundaries(optimised):
     found = shapes(optimised(CROSSED["a symbolic size that is split"])[0])
     assert found[0] == found[-1] == ["H", 6]
