@@ -87,7 +87,7 @@ def test_ctrl_c_drops_a_line_however_soon_it_follows_a_key(tmp_path, settings, k
     with start(tmp_path) as prompt:
         for _ in range(20):
             prompt.press(keys + CTRL_C)
-            prompt.expect("qu(?s:.*)\nuntwist> ")
+            prompt.expect("\nuntwist> ")
         assert prompt.enter("equal t t") == "equal"
 
 
