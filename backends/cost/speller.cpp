@@ -35,7 +35,6 @@ std::string key_of(DType dtype, const Shuffle& shuffle) {
 Shape factors_of(const Shuffle& shuffle) {
   return {shuffle.factors.begin(), shuffle.factors.end()};
 }
-Perm order_of(const Shuffle& shuffle) { return {shuffle.perm.begin(), shuffle.perm.end()}; }
 
 /// The same Transpose with one axis cut in two, as evenly as its size allows.
 std::optional<rules::OnePermute> with_axis_cut(Shape input, Perm perm, std::int64_t axis) {
@@ -75,7 +74,7 @@ struct Opening {
 /// Each way to cut the factors into `blocks` runs and to permute those, with the most joins first.
 std::vector<Opening> openings(const Shuffle& shuffle, std::size_t blocks) {
   const std::size_t count = shuffle.perm.size();
-  const Perm places = inverted(order_of(shuffle));
+  const Perm places = inverted(shuffle.order());
   std::vector<Opening> found;
   std::vector<char> is_cut(count - 1);
   std::fill_n(is_cut.begin(), blocks - 1, 1);
@@ -219,7 +218,7 @@ const Spelling& Speller::in_one_pass(DType dtype, const Shuffle& shuffle) {
   Spelling& best = entry->second;
   if (!is_new) return best;
   const Shape factors = factors_of(shuffle);
-  const Perm perm = order_of(shuffle);
+  const Perm perm = shuffle.order();
   keep_better(best, transpose(dtype, factors, perm));
   for (const Limit& limit : backend_.limits) {
     if (!limit.ops.contains({}, "Transpose")) continue;
@@ -262,7 +261,7 @@ const Spelling& Speller::in_passes(DType dtype, const Shuffle& shuffle) {
       if (joins < least_joins) break;
       const Spelling& first = in_one_pass(dtype, Shuffle::of(factors, order));
       const Shuffle rest =
-          Shuffle::of(permuted(factors, order), composed(inverted(order), order_of(shuffle)));
+          Shuffle::of(permuted(factors, order), composed(inverted(order), shuffle.order()));
       if (first.passes.empty() || rest.empty()) continue;
       if (count > 3) least_joins = joins;
       if (!best.passes.empty() && !is_better(first.assessment, best.assessment)) continue;
@@ -333,7 +332,7 @@ Spelling Speller::natively(DType dtype, const Shuffle& shuffle, const Shape& fro
 Spelling Speller::in_slices(DType dtype, const Shuffle& shuffle, std::size_t factor,
                             std::int64_t count, bool may_nest) {
   Shape factors = factors_of(shuffle);
-  const Perm perm = order_of(shuffle);
+  const Perm perm = shuffle.order();
   Spelling found{
       {{around(factors, factor), around(permuted(factors, perm), inverted(perm)[factor])}}};
   Pass& pass = found.passes[0];

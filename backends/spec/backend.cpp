@@ -78,9 +78,10 @@ BackendSpec fitted_to(const Model& model, BackendSpec backend) {
   return backend;
 }
 
-OpTable op_table(const BackendSpec& backend) {
+OpTable op_table(const BackendSpec& backend, std::span<const Source> more) {
   OpTable table = OpTable::standard();
   for (const Source& rows : backend.op_rows) table.load(rows);
+  for (const Source& rows : more) table.load(rows);
   return table;
 }
 

@@ -247,7 +247,7 @@ std::string default_backend(const Model& model);
 /// lacks.
 BackendSpec fitted_to(const Model& model, BackendSpec backend);
 
-/// The standard rows and the backend's own. Ask BackendSpec::crossable() before crossing one.
-OpTable op_table(const BackendSpec& backend);
+/// The standard rows, the backend's, and `more`. Ask BackendSpec::crossable() before crossing one.
+OpTable op_table(const BackendSpec& backend, std::span<const Source> more = {});
 
 }  // namespace untwist

@@ -96,9 +96,8 @@ class Reader {
     }
     if (trusted_ || op == "*" || op.find("::") != std::string::npos) return op;
     if (std::ranges::find(op_names_, op) == op_names_.end()) {
-      const std::string nearest = suggest(op, op_names_);
       file_.fail(value, fmt::format("unknown op '{}'", op),
-                 nearest.empty() ? "write an op of another domain as 'domain::name'" : nearest);
+                 suggest(op, op_names_, "write an op of another domain as 'domain::name'"));
     }
     return op;
   }
@@ -166,9 +165,8 @@ class Reader {
     if (entries.size() > inherited && !value.as_table()->contains("ops")) {
       Names names;
       for (std::size_t k = 0; k < inherited; ++k) names.push_back(entries[k].name);
-      const std::string nearest = suggest(key.str(), names);
       file_.fail(key, fmt::format("'{}' has no 'ops'", key.str()),
-                 nearest.empty() ? "add a line such as: ops = [\"Conv\"]" : nearest);
+                 suggest(key.str(), names, "add a line such as: ops = [\"Conv\"]"));
     }
     return found;
   }

@@ -18,8 +18,7 @@ using Names = std::vector<std::string>;
 inline constexpr auto kMaxAxis = static_cast<std::int64_t>(limits::kMaxRank);
 
 inline std::string suggest_or_list(std::string_view word, const Names& known) {
-  const std::string nearest = suggest(word, known);
-  return nearest.empty() ? fmt::format("expected one of: {}", fmt::join(known, ", ")) : nearest;
+  return suggest(word, known, fmt::format("expected one of: {}", fmt::join(known, ", ")));
 }
 
 /// A parsed TOML file, whose readers fail with the place of the value.

@@ -85,16 +85,13 @@ std::string_view NamePool::claim(std::string_view wanted, std::string_view stem)
 
 Namer::Namer(const Graph& root)
     : root_(root), values_(root.values.size()), nodes_(root.nodes.size()) {
-  for (std::vector<const Graph*> pending{&root}; !pending.empty();) {
-    const Graph& graph = *pending.back();
-    pending.pop_back();
+  graphs::for_each_graph(root, [&](const Graph& graph) {
     for (const GraphValue& value : graph.values) values_.reserve(value.name);
     for (const Node& node : graph.nodes) {
       nodes_.reserve(node.name);
       has_node_names_ |= !node.name.empty();
-      for (const Body& body : node.bodies) pending.push_back(&body.graph);
     }
-  }
+  });
 }
 
 ValueNames Namer::name_root() {

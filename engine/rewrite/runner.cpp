@@ -436,11 +436,8 @@ void Runner::set_gate(std::size_t rule, std::function<bool(ClassId)> admits) {
   const Rule& gated = state_->rules.at(rule);
   CompiledRule& compiled = state_->compiled[rule];
   compiled.gate = std::move(admits);
-  // A row has the root, and then a word for each variable and three for each run.
   const VariableId left = gated.action->left ? gated.action->left->variable : kNoVariable;
-  for (VariableId k = 0; left < gated.left.variables.size() && k <= left; ++k) {
-    compiled.gated_word += k > 0 && gated.left.variables[k - 1].is_run ? 3 : 1;
-  }
+  if (left < gated.left.variables.size()) compiled.gated_word = column_of(gated.left, left);
 }
 
 void Runner::rematch() { state_->rematch(); }

@@ -103,8 +103,9 @@ void Source::fail(std::size_t offset, std::string_view message, std::string_view
                                column, note.empty() ? "" : " ", note));
 }
 
-std::string suggest(std::string_view word, std::span<const std::string> known) {
-  if (word.size() > kLongestSuggestion) return "";
+std::string suggest(std::string_view word, std::span<const std::string> known,
+                    std::string otherwise) {
+  if (word.size() > kLongestSuggestion) return otherwise;
   std::size_t least = std::max<std::size_t>(2, word.size() / 3) + 1;
   const std::string* nearest = nullptr;
   for (const std::string& candidate : known) {
@@ -113,7 +114,7 @@ std::string suggest(std::string_view word, std::span<const std::string> known) {
       nearest = &candidate;
     }
   }
-  return nearest == nullptr ? "" : fmt::format("did you mean '{}'?", *nearest);
+  return nearest == nullptr ? otherwise : fmt::format("did you mean '{}'?", *nearest);
 }
 
 }  // namespace untwist

@@ -57,7 +57,8 @@ std::optional<Number> to_number(std::string_view text) {
   return error == std::errc{} && end == last ? std::optional(number) : std::nullopt;
 }
 
-/// "did you mean 'x'?" for the nearest of `known`, or nothing if none is near.
-std::string suggest(std::string_view word, std::span<const std::string> known);
+/// "did you mean 'x'?" for the nearest of `known`, or `otherwise` if none is near.
+std::string suggest(std::string_view word, std::span<const std::string> known,
+                    std::string otherwise = {});
 
 }  // namespace untwist

@@ -63,6 +63,14 @@ std::optional<Dim> element_count(std::span<const Dim> shape);
 bool is_static(std::span<const Dim> shape);
 /// The numbers of a list that has no symbols.
 std::vector<std::int64_t> static_sizes(std::span<const Dim> dims);
+/// The numbers of any list, where each symbol is `size_of(symbol)`.
+std::vector<std::int64_t> sizes_with(std::span<const Dim> dims, const auto& size_of) {
+  std::vector<std::int64_t> sizes = static_sizes(dims);
+  for (std::size_t k = 0; k < dims.size(); ++k) {
+    for (const Symbol symbol : dims[k].symbols()) sizes[k] *= size_of(symbol);
+  }
+  return sizes;
+}
 
 /// The symbols of one model. Each maker gives nothing once all 65,535 are taken.
 class SymbolTable {

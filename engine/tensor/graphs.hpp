@@ -1,6 +1,7 @@
 // Small steps on graphs and layouts that lowering, limits and the formats share.
 #pragma once
 
+#include <algorithm>
 #include <span>
 #include <string>
 #include <string_view>
@@ -26,17 +27,29 @@ struct Scope {
 std::vector<Scope<Graph>> scopes(Model& model);
 std::vector<Scope<const Graph>> scopes(const Model& model);
 
-/// Calls `visit` for each node of a graph and of its bodies.
-template <class Visit>
-void for_each_node(const Graph& graph, const Visit& visit) {
-  for (std::vector<const Graph*> stack{&graph}; !stack.empty();) {
-    const Graph& top = *stack.back();
+/// Calls `visit` for a graph, which it may change, and then in the same way for each of its bodies.
+template <class G, class Visit>
+void for_each_graph(G& root, const Visit& visit) {
+  for (std::vector<G*> stack{&root}; !stack.empty();) {
+    G& graph = *stack.back();
     stack.pop_back();
-    for (const Node& node : top.nodes) {
-      visit(node);
-      for (const Body& body : node.bodies) stack.push_back(&body.graph);
+    visit(graph);
+    for (auto& node : graph.nodes) {
+      for (auto& body : node.bodies) stack.push_back(&body.graph);
     }
   }
+}
+
+/// Calls `visit` for each node of a graph and of its bodies.
+template <class Visit>
+void for_each_node(const Graph& root, const Visit& visit) {
+  for_each_graph(root, [&](const Graph& graph) { std::ranges::for_each(graph.nodes, visit); });
+}
+
+/// Appends a node, gives it one new result, and returns that.
+inline ValueId append(Graph& graph, Node node, TensorType type = {}) {
+  node.outputs = {graph.add_value({{}, std::move(type)})};
+  return graph.nodes.emplace_back(std::move(node)).outputs[0];
 }
 
 /// Calls `visit` for each operand that a node is given, and then for each value that it captures.

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <utility>
 
+#include "engine/tensor/graphs.hpp"
+
 namespace untwist {
 namespace {
 
@@ -56,9 +58,8 @@ bool has_list_for_scalar(const Graph& graph, const Node& node, ValueId operand) 
 
 ValueId as_scalar(Graph& graph, ValueId list) {
   const ValueId no_axes = graph.add_constant(make_ints({}));
-  const ValueId scalar = graph.add_value({{}, {graph.values[list].type.dtype, Shape{}}});
-  graph.nodes.push_back({.op = "Reshape", .inputs = {list, no_axes}, .outputs = {scalar}});
-  return scalar;
+  return graphs::append(graph, {.op = "Reshape", .inputs = {list, no_axes}},
+                        {graph.values[list].type.dtype, Shape{}});
 }
 
 }  // namespace

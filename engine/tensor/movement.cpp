@@ -189,8 +189,7 @@ OnePermute as_one_permute(const Shuffle& shuffle, std::span<const Dim> from,
     }
   }
   if (best) return *best;
-  return {{shuffle.factors.begin(), shuffle.factors.end()},
-          {shuffle.perm.begin(), shuffle.perm.end()}};
+  return {{shuffle.factors.begin(), shuffle.factors.end()}, shuffle.order()};
 }
 
 std::optional<ReshapeSpelling> spell_reshape(std::span<const Dim> from, std::span<const Dim> to,

@@ -34,6 +34,7 @@ struct Shuffle {
   static Shuffle of(std::span<const Dim> factors, std::span<const std::int64_t> perm);
 
   bool empty() const { return perm.empty(); }
+  Perm order() const { return {perm.begin(), perm.end()}; }
   Shuffle inverse() const;
   /// This, then `next`. Nothing unless their factors refine each other.
   std::optional<Shuffle> then(const Shuffle& next) const;

@@ -81,10 +81,9 @@ Job::Job(const BackendSpec& backend, const Options& options, SymbolTable& symbol
     : backend(backend),
       options(options),
       symbols(symbols),
-      table(op_table(backend)),
+      table(op_table(backend, options.ops)),
       prices(backend, options.costs),
       blocked(backend, table, options) {
-  for (const Source& source : options.ops) table.load(source);
   if (options.rules) {
     rule_files = *options.rules;
   } else {
@@ -156,51 +155,29 @@ GraphOptimizer::GraphOptimizer(Job& job, const Graph& graph, const std::vector<O
   if (job.backend.layouts.size() > 1) {
     const LayoutChooser chooser(graph, opsets, job.table, job.backend);
     for (std::size_t k = 0; k < graph.nodes.size(); ++k) {
-      const std::vector<LayoutChoice> choices = chooser.layouts(graph.nodes[k]);
-      if (choices.size() < 2 || layouts_.contains(imported_.nodes[k])) continue;
-      Layouts& accepted = layouts_[imported_.nodes[k]];
-      for (const auto& [layout, price] : choices) {
-        accepted.layouts.push_back(layout);
-        accepted.prices.push_back(price);
-      }
+      std::vector<LayoutChoice> choices = chooser.layouts(graph.nodes[k]);
+      if (choices.size() > 1) layouts_.try_emplace(imported_.nodes[k], std::move(choices));
     }
   }
-  planner_.set_layouts([this](NodeId origin) {
-    const Layouts* accepted = layouts_of(origin);
-    return accepted == nullptr ? std::span<const Layout>() : accepted->layouts;
-  });
+  planner_.set_layouts([this](NodeId origin) { return layouts_of(origin); });
 }
 
-const GraphOptimizer::Layouts* GraphOptimizer::layouts_of(NodeId origin) const {
+std::span<const LayoutChoice> GraphOptimizer::layouts_of(NodeId origin) const {
+  if (const auto found = layouts_.find(origin); found != layouts_.end()) return found->second;
   const rules::SiteId site = tensors_.site_of(origin);
-  if (index(origin) >= imported_.sources.size() && site != rules::kNoSite &&
-      !layouts_.contains(origin)) {
-    Layouts& accepted = layouts_[origin];
-    for (const auto& [layout, price] :
-         layouts_of_built(tensors_.site(site), opsets_, job_.table, job_.backend)) {
-      accepted.layouts.push_back(layout);
-      accepted.prices.push_back(price);
-    }
-  }
-  const auto found = layouts_.find(origin);
-  return found == layouts_.end() ? nullptr : &found->second;
-}
-
-bool GraphOptimizer::is_in_accepted_layout(NodeId node) const {
-  const NodeId origin = tensors_.origin(node);
-  if (index(origin) < imported_.sources.size()) return true;
-  const std::vector<Layout>& accepted = layouts_of(origin)->layouts;
-  const Layout& layout = tensors_.site(tensors_.site_of(node)).operation.node.layout;
-  return accepted.empty() || std::ranges::count(accepted, layout) > 0;
+  if (index(origin) < imported_.sources.size() || site == rules::kNoSite) return {};
+  return layouts_[origin] =
+             layouts_of_built(tensors_.site(site), opsets_, job_.table, job_.backend);
 }
 
 double GraphOptimizer::layout_price(NodeId node) const {
-  if (!is_in_accepted_layout(node)) return std::numeric_limits<double>::infinity();
-  const Layouts* accepted = layouts_of(tensors_.origin(node));
-  if (accepted == nullptr) return 0;
+  const NodeId origin = tensors_.origin(node);
+  const std::span<const LayoutChoice> accepted = layouts_of(origin);
+  if (accepted.empty()) return 0;
   const Layout& layout = tensors_.site(tensors_.site_of(node)).operation.node.layout;
-  const auto found = std::ranges::find(accepted->layouts, layout);
-  return found == accepted->layouts.end() ? 0 : accepted->prices[found - accepted->layouts.begin()];
+  const auto found = std::ranges::find(accepted, layout, &LayoutChoice::layout);
+  if (found != accepted.end()) return found->price;
+  return index(origin) < imported_.sources.size() ? 0 : std::numeric_limits<double>::infinity();
 }
 
 rewrite::RunOptions GraphOptimizer::run_options() const {

@@ -71,8 +71,8 @@ class GraphOptimizer {
   const rules::Imported& imported() const { return imported_; }
   rewrite::Runner& runner() { return runner_; }
 
-  /// False for an op that a rule has built, while it is in a layout that the backend does not take.
-  bool is_in_accepted_layout(rules::NodeId node) const;
+  /// Infinite for an op that a rule has built, while its layout is one that the backend refuses.
+  double layout_price(rules::NodeId node) const;
   /// The job's limits, threads and progress.
   rewrite::RunOptions run_options() const;
   /// Runs the rules to the end, and adds the e-graph's size and profile to the job's report.
@@ -91,17 +91,11 @@ class GraphOptimizer {
   double lower_bound() const { return lower_bound_; }
 
  private:
-  struct Layouts {
-    std::vector<Layout> layouts;
-    std::vector<double> prices;
-  };
-
   /// Bodies that have been optimised, by their place in the outermost graph and their orders.
   /// Without it, each order of a loop would optimise the loops inside it anew.
   using BodyCache = std::map<std::string, Graph>;
 
-  const Layouts* layouts_of(rules::NodeId origin) const;
-  double layout_price(rules::NodeId node) const;
+  std::span<const LayoutChoice> layouts_of(rules::NodeId origin) const;
   void optimize_bodies();
   void optimize_body(Graph& body, const std::string& place, std::span<const TensorPtr> captured);
 
@@ -113,7 +107,7 @@ class GraphOptimizer {
   rules::Imported imported_;
   rewrite::Runner runner_;
   /// For each imported node that may have more than one layout, and each that a rule has built.
-  mutable std::map<rules::NodeId, Layouts> layouts_;
+  mutable std::map<rules::NodeId, std::vector<LayoutChoice>> layouts_;
   /// The instances whose bodies have been optimised.
   std::set<std::uint32_t> finished_bodies_;
   /// Shared with the optimisers of the bodies, which have a `place_` in the outermost graph.

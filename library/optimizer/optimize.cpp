@@ -18,22 +18,6 @@
 namespace untwist {
 namespace {
 
-/// Lowers a graph and its bodies. Returns the transposes that it put on stored weights.
-Tally lower_all(const Job& job, Graph& root, const std::vector<Opset>& opsets) {
-  Tally on_weights;
-  for (std::vector<Graph*> stack{&root}; !stack.empty();) {
-    Graph& graph = *stack.back();
-    stack.pop_back();
-    for (const ValueId value : lower(graph, opsets, job.table, job.backend).weight_transposes) {
-      on_weights += {1, byte_size(graph.values[value].type)};
-    }
-    for (Node& node : graph.nodes) {
-      for (Body& body : node.bodies) stack.push_back(&body.graph);
-    }
-  }
-  return on_weights;
-}
-
 /// Calls `visit(graph, opsets, runs)` for the main graph and each function.
 template <class Visit>
 void for_each_root(Model& model, Visit visit) {
@@ -217,12 +201,14 @@ std::vector<Boundary> prepare(Job& job, Model& model) {
     for_each_root(model, [&](Graph& graph, const std::vector<Opset>& opsets, std::int64_t runs) {
       job.report.before += times(job.blocked.make_calls(graph, opsets), -runs);
     });
-    job.splits = infer_types(model, job.table);
+    job.infer(model);
   }
   bool changed = false;
   bool has_transposes = false;
   for_each_root(model, [&](Graph& graph, const std::vector<Opset>& opsets, std::int64_t runs) {
-    job.report.before += times(lower_all(job, graph, opsets), -runs);
+    graphs::for_each_graph(graph, [&](Graph& each) {
+      job.report.before += times(lower(each, opsets, job.table, job.backend), -runs);
+    });
     const Tally lowered = count_transposes(graph);
     job.report.before += times(lowered, runs);
     has_transposes |= lowered.transposes > 0;

@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "engine/support/error.hpp"
+#include "engine/tensor/perm.hpp"
 
 namespace untwist::python {
 namespace {
@@ -46,9 +47,7 @@ ValueId LoweredGraph::add_constant(TensorPtr tensor) {
 }
 
 ValueId LoweredGraph::add_transpose(std::string name, ValueId operand, Perm perm) {
-  const TensorType& from = value(operand).type;
-  TensorType type{from.dtype, Shape{}};
-  for (const std::int64_t axis : perm) type.shape->push_back(from.shape.value().at(axis));
+  TensorType type = permuted(value(operand).type, perm);
   Node node{.op = "Transpose", .name = std::move(name), .inputs = {operand}};
   node.set("perm", std::move(perm));
   return append(std::move(node), {std::move(type)}).front();

@@ -64,8 +64,7 @@ Rearrangement ConstantEvaluator::rearrangement(NodeId permute, const Tensor& dat
   auto dims = static_sizes(*tensors_.type(tensors_.graph().class_of(permute)).shape);
   if (!move.literal.empty()) return {&data, data.dims, move.literal, std::move(dims)};
   if (move.shuffle.empty()) return {&data, {data.size()}, {0}, std::move(dims)};
-  const Perm perm(move.shuffle.perm.begin(), move.shuffle.perm.end());
-  return {&data, static_sizes(view(move.shuffle.factors)), perm, std::move(dims)};
+  return {&data, static_sizes(view(move.shuffle.factors)), move.shuffle.order(), std::move(dims)};
 }
 
 TensorPtr ConstantEvaluator::compute(NodeId node, std::span<const TensorPtr> operands) {
@@ -80,11 +79,11 @@ TensorPtr ConstantEvaluator::compute(NodeId node, std::span<const TensorPtr> ope
   std::vector<ValueId> places(data.size());
   for (ValueId k = 0; k < places.size(); ++k) places[k] = k;
   const Site& site = tensors_.site(tensors_.site_of(node));
-  Node whole = site.operation.unlift(places, [&](auto& lifted) {
+  const auto list = [&](const LiftedOperand& lifted) {
     data.push_back(lifted.data());
     return static_cast<ValueId>(data.size() - 1);
-  });
-  whole.outputs = {static_cast<ValueId>(data.size())};
+  };
+  const Node whole = site.operation.unlift(places, list, [&](auto) { return data.size(); });
   std::vector<TensorPtr> inputs;
   inputs.reserve(whole.inputs.size());
   for (const ValueId input : whole.inputs)

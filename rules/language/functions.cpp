@@ -25,11 +25,6 @@ using Result = std::optional<Value>;
 Result class_of(const Added& added) { return added ? Result(added.id) : std::nullopt; }
 Result maybe(const std::optional<AttrId>& attr) { return attr ? Result(*attr) : std::nullopt; }
 
-Result moved(TensorEGraph& tensors, ClassId operand, AttrId move) {
-  if (tensors.moves().is_identity(move)) return operand;
-  return class_of(tensors.graph().add({tensors.ops().permute, move}, {operand}));
-}
-
 /// The entries of a list in another sequence: a constant if it can be worked out, else a Gather.
 Result relisted(TensorEGraph& tensors, ClassId list, const Ints& entries) {
   const auto leaf = [&](const TensorPtr& data) {
@@ -40,8 +35,7 @@ Result relisted(TensorEGraph& tensors, ClassId list, const Ints& entries) {
   if (!shape || !picks) return {};
   const Operation gather{{.op = "Gather", .attributes = {{"axis", std::ssize(*shape) - 1}}}};
   const Added added = tensors.graph().add(tensors.head_of(gather), {list, picks.id});
-  const bool is_known = added && tensors.facts(added.id).constancy >= Constancy::computable;
-  const TensorPtr data = is_known ? tensors.constants().evaluate(added.id) : nullptr;
+  const TensorPtr data = added ? tensors.known_data(added.id) : nullptr;
   return class_of(data ? leaf(data) : added);
 }
 

@@ -132,9 +132,7 @@ std::uint32_t Planner::make_plan(NodeId node, std::size_t k, AttrId move_id, boo
     case Way::flags: found = reorder_flags(site, trigger, dialect); break;
     case Way::wall:
       trigger.data_of = [&](std::size_t operand) {
-        const ClassId id = tensors_.graph().children(node)[operand];
-        const bool is_known = tensors_.facts(id).constancy >= Constancy::computable;
-        return is_known ? tensors_.constants().evaluate(id) : nullptr;
+        return tensors_.known_data(tensors_.graph().children(node)[operand]);
       };
       found = reorder_for_wall(*site.row)(site, trigger, dialect);
       break;
@@ -191,9 +189,9 @@ std::uint32_t Planner::intern(const Site& old, Reordering reordering) {
 
 std::optional<AttrId> Planner::next_layout(NodeId node) {
   if (!layouts_ || tensors_.site_of(node) == kNoSite) return {};
-  const std::span<const Layout> layouts = layouts_(tensors_.origin(node));
+  const std::span<const LayoutChoice> layouts = layouts_(tensors_.origin(node));
   const Site& site = tensors_.site(tensors_.site_of(node));
-  const auto found = std::ranges::find(layouts, site.operation.node.layout);
+  const auto found = std::ranges::find(layouts, site.operation.node.layout, &LayoutChoice::layout);
   const auto movable = [](const TensorType& type) { return type.shape && is_movable(*type.shape); };
   // A node that a rule has built may be in none of them, and then goes to the first.
   const bool is_stray = found == layouts.end() && node == tensors_.origin(node) && !layouts.empty();
@@ -202,7 +200,8 @@ std::optional<AttrId> Planner::next_layout(NodeId node) {
       site.row != tensors_.site(tensors_.site_of(tensors_.origin(node))).row) {
     return {};
   }
-  const Layout& next = layouts[is_stray ? 0 : (found - layouts.begin() + 1) % layouts.size()];
+  const Layout& next =
+      layouts[is_stray ? 0 : (found - layouts.begin() + 1) % layouts.size()].layout;
   return admit(node, intern(site, relayout(site, next)));
 }
 

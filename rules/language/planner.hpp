@@ -39,7 +39,7 @@ struct PlannedNode {
 class Planner {
  public:
   /// Gives the layouts that a node, or the one that it is a reordering of, may have.
-  using Layouts = std::function<std::span<const Layout>(NodeId origin)>;
+  using Layouts = std::function<std::span<const LayoutChoice>(NodeId origin)>;
 
   explicit Planner(TensorEGraph& tensors) : tensors_(tensors) {}
   void set_layouts(Layouts layouts) { layouts_ = std::move(layouts); }

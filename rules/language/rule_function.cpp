@@ -41,12 +41,8 @@ class CallerFunction {
       case RuleType::list:
         if (!is_static(tensors_.items(value))) return {};
         return static_sizes(tensors_.items(value));
-      case RuleType::tensor: {
-        const ClassId id = value.as_class();
-        const bool is_known = tensors_.facts(id).constancy >= Constancy::computable;
-        return RuleTensor{tensors_.type(id),
-                          is_known ? tensors_.constants().evaluate(id) : nullptr};
-      }
+      case RuleType::tensor:
+        return RuleTensor{tensors_.type(value.as_class()), tensors_.known_data(value.as_class())};
       case RuleType::op: break;
     }
     if (tensors_.row_of(value.as_operator().op) == nullptr) return {};

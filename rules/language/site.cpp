@@ -73,15 +73,24 @@ void Operation::set(const Parameter& parameter, std::vector<Dim> values, DType d
 }
 
 Node Operation::unlift(std::span<const ValueId> operands,
-                       const std::function<ValueId(const LiftedOperand&)>& make) const {
+                       const std::function<ValueId(const LiftedOperand&)>& list,
+                       const std::function<ValueId(std::size_t)>& result,
+                       std::vector<Body> bodies) const {
   Node whole = node;
+  whole.bodies = std::move(bodies);
+  for (auto body = whole.bodies.rbegin(); body != whole.bodies.rend(); ++body) {
+    std::ranges::copy(operands.last(body->captured.size()), body->captured.begin());
+    operands = operands.first(operands.size() - body->captured.size());
+  }
   whole.inputs.reserve(operands.size() + lifted.size());
   const auto place = [&](std::size_t input, ValueId value) {
     if (whole.inputs.size() <= input) whole.inputs.resize(input + 1, kNoValue);
     whole.inputs[input] = value;
   };
   for (std::size_t k = 0; k < operands.size(); ++k) place(input_of(k), operands[k]);
-  for (const LiftedOperand& operand : lifted) place(operand.input, make(operand));
+  for (const LiftedOperand& operand : lifted) place(operand.input, list(operand));
+  for (const bool given : results)
+    whole.outputs.push_back(given ? result(whole.outputs.size()) : kNoValue);
   return whole;
 }
 

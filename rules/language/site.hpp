@@ -12,6 +12,13 @@
 
 namespace untwist::rules {
 
+/// A layout that the target accepts for an op.
+struct LayoutChoice {
+  Layout layout;
+  /// In permutes.
+  double price = 0;
+};
+
 /// How much is known of a tensor before the model runs, from least to most.
 enum class Constancy : std::uint8_t {
   live,        ///< Depends on an input.
@@ -51,9 +58,12 @@ struct Operation {
   bool is_operand(const Parameter& parameter, std::size_t operands) const;
   /// Sets a parameter, as an attribute or a lifted operand of type `dtype`.
   void set(const Parameter& parameter, std::vector<Dim> values, DType dtype = DType::i64);
-  /// The node, with these tensor operands, and a value from `make` for each lifted one.
+  /// The node, with these tensor operands, of which the last are those that `bodies` capture.
+  /// `list` makes a value for each lifted operand, and then `result` one for each given result.
   Node unlift(std::span<const ValueId> operands,
-              const std::function<ValueId(const LiftedOperand&)>& make) const;
+              const std::function<ValueId(const LiftedOperand&)>& list,
+              const std::function<ValueId(std::size_t)>& result,
+              std::vector<Body> bodies = {}) const;
   /// Equal for operations that differ in their op at most. Empty for one with nothing but an op.
   std::string attribute_key() const;
 };

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "engine/tensor/graphs.hpp"
 #include "engine/tensor/inference/infer.hpp"
 #include "engine/tensor/interpreter/interpreter.hpp"
 #include "engine/tensor/perm.hpp"
@@ -124,6 +125,10 @@ TensorPtr TensorEGraph::stored_data(ClassId id) const {
   return graph_.op(witness) == ops_.value ? leaf(witness).data : nullptr;
 }
 
+TensorPtr TensorEGraph::known_data(ClassId id) const {
+  return facts(id).constancy >= Constancy::computable ? constants_.evaluate(id) : nullptr;
+}
+
 Facts TensorEGraph::facts_of(const TensorType& type, Constancy constancy) {
   return {type.dtype, constancy, moves_.intern(type.shape)};
 }
@@ -223,14 +228,11 @@ SiteId TensorEGraph::infer_site(Operator head, std::span<const ClassId> operands
     site.types.push_back(type(operand));
     site.constancy.push_back(facts(operand).constancy);
   }
-  Node node = site.operation.unlift(values, [&](const LiftedOperand& lifted) {
+  const auto list = [&](const LiftedOperand& lifted) {
     if (const TensorPtr data = lifted.data()) return one.add_constant(data);
-    one.inputs.push_back(one.add_value({{}, lifted.type()}));
-    return one.inputs.back();
-  });
-  for (const bool given : site.operation.results) {
-    node.outputs.push_back(given ? one.add_value({}) : kNoValue);
-  }
+    return one.inputs.emplace_back(one.add_value({{}, lifted.type()}));
+  };
+  const Node node = site.operation.unlift(values, list, [&](auto) { return one.add_value({}); });
   one.nodes.push_back(node);
   try {
     infer_types(one, dialect_.opsets, symbols_, dialect_.table);
@@ -238,9 +240,7 @@ SiteId TensorEGraph::infer_site(Operator head, std::span<const ClassId> operands
     refuse(error.what());
     return kNoSite;
   }
-  for (const ValueId output : node.outputs) {
-    site.types.push_back(output == kNoValue ? TensorType{} : one.values[output].type);
-  }
+  std::ranges::move(graphs::types_of(one, node.outputs), std::back_inserter(site.types));
   site.row = dialect_.table.find(node, dialect_.opsets);
   if (site.row == nullptr && site.operation.instance == 0) {
     refuse("opset " + std::to_string(opset_version(dialect_.opsets, node.domain)) +

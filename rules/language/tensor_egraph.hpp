@@ -91,6 +91,8 @@ class TensorEGraph final : private egraph::Analysis {
   TensorType type(ClassId id) const;
   /// Null unless the class is a constant leaf.
   TensorPtr stored_data(ClassId id) const;
+  /// Null unless the optimiser can work the class out.
+  TensorPtr known_data(ClassId id) const;
   /// It remembers what it has worked out.
   ConstantEvaluator& constants() const { return constants_; }
 

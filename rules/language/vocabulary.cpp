@@ -139,10 +139,6 @@ class Vocabulary {
 
   ShapeId shape_of(Value tensor) const { return tensors_.facts(tensor.as_class()).shape; }
   bool can_move(ShapeId id) const { return id != kNoShape && is_movable(moves_.shape(id)); }
-  Result moved(Value tensor, AttrId move) {
-    if (moves_.is_identity(move)) return tensor;
-    return tensors_.graph().add({tensors_.ops().permute, move}, {tensor.as_class()}).id;
-  }
 
   Result opset(Arguments) { return Value::integer(opset_version(tensors_.dialect().opsets, "")); }
   Result shape(Arguments a) {
@@ -174,7 +170,7 @@ class Vocabulary {
     const ShapeId from = shape_of(a[0]);
     const auto order = as_perm(items(a[1]));
     if (!can_move(from) || !order || order->size() != moves_.shape(from).size()) return {};
-    return moved(a[0], moves_.transpose(from, *order));
+    return moved(tensors_, a[0].as_class(), moves_.transpose(from, *order));
   }
   Result reshape(Arguments a) {
     const ShapeId from = shape_of(a[0]);
@@ -189,7 +185,7 @@ class Vocabulary {
     }
     if (rest != to.end()) *rest = count.over(*given).value_or(0);
     if (element_count(to) != count) return {};
-    return moved(a[0], moves_.intern(from, {}, moves_.intern(to)));
+    return moved(tensors_, a[0].as_class(), moves_.intern(from, {}, moves_.intern(to)));
   }
 
   Result position(Arguments a) {
@@ -299,6 +295,12 @@ class Vocabulary {
 };
 
 }  // namespace
+
+std::optional<Value> moved(TensorEGraph& tensors, ClassId operand, AttrId move) {
+  if (tensors.moves().is_identity(move)) return operand;
+  const egraph::Added added = tensors.graph().add({tensors.ops().permute, move}, {operand});
+  return added ? Result(added.id) : std::nullopt;
+}
 
 OperandCount tensor_operand_count(const OpRow& row) {
   if (row.kind == OpKind::wall) return {};

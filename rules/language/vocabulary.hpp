@@ -11,6 +11,9 @@ namespace untwist::rules {
 /// one only where it is not known until run time. Any number, where the table does not tell.
 OperandCount tensor_operand_count(const OpRow& row);
 
+/// The function `moved`: the operand itself for an identity, and else a permute of it.
+std::optional<rewrite::Value> moved(TensorEGraph& tensors, ClassId operand, AttrId move);
+
 /// Call it once the graph is imported. It calls the two below.
 void declare_vocabulary(TensorEGraph& tensors);
 void declare_data_functions(TensorEGraph& tensors);

@@ -33,7 +33,7 @@ TEST_CASE("an op that demands a layout is wrapped") {
   const Model model = checked_lowering(sketch.model, BackendSpec::load("nhwc"));
   CHECK(count(model, "Transpose") == 3);
   CHECK(first(model, "Conv").layout == Layout{{{0, 2, 3, 1}, {0, 2, 3, 1}}, {{0, 2, 3, 1}}});
-  CHECK(lower_model(sketch.model, BackendSpec::load("nhwc")).weight_transposes.size() == 1);
+  CHECK(lower_model(sketch.model, BackendSpec::load("nhwc")).transposes == 1);
   lower_model(sketch.model, BackendSpec::load("nhwc"));
   CHECK(count(sketch.model, "Transpose") == 3);
 }
@@ -53,7 +53,7 @@ TEST_CASE("weights that are computed at run time move only where the backend ins
   sketch.add("Conv", {sketch.input("x", {3, 3, 3, 3}), sketch.input("w", {3, 3, 3, 3})});
   CHECK(count(checked_lowering(sketch.model, BackendSpec::load("nhwc")), "Transpose") == 2);
   CHECK(count(checked_lowering(sketch.model, BackendSpec::load("tosa")), "Transpose") == 3);
-  CHECK(lower_model(sketch.model, BackendSpec::load("tosa")).weight_transposes.empty());
+  CHECK(lower_model(sketch.model, BackendSpec::load("tosa")).transposes == 0);
 }
 
 TEST_CASE("a node goes from one backend's layout straight to another's") {

@@ -78,7 +78,7 @@ struct Sketch {
   ValueId transpose(ValueId x, Perm perm) { return add("Transpose", {x}, {{"perm", perm}}); }
 };
 
-inline Lowered lower_model(Model& model, const BackendSpec& backend) {
+inline Tally lower_model(Model& model, const BackendSpec& backend) {
   const OpTable table = op_table(backend);
   infer_types(model, table);
   return lower(model.graph, model.opsets, table, backend);

@@ -92,10 +92,7 @@ class ModelQuestion {
   explicit ModelQuestion(GraphOptimizer& optimizer)
       : graph_(optimizer.graph()), egraph_(optimizer.tensors().graph()), explainer_(optimizer) {
     for (std::size_t k = 0; k < graph_.nodes.size(); ++k) {
-      const Node& node = graph_.nodes[k];
-      if (node.is("Transpose") && node.outputs.size() == 1 && node.outputs[0] != kNoValue) {
-        transposes_.push_back(k);
-      }
+      if (is_transpose(graph_.nodes[k])) transposes_.push_back(k);
     }
   }
 
@@ -166,9 +163,8 @@ class ModelQuestion {
       names.push_back(value_label(graph_, graph_.nodes[k].outputs[0]));
       if (which == names.back() || (!which.empty() && which == graph_.nodes[k].name)) return k;
     }
-    const std::string hint = suggest(which, names);
     throw UsageError(fmt::format("the main graph has no transpose '{}'; {}", which,
-                                 hint.empty() ? "leave out --transpose to list them" : hint));
+                                 suggest(which, names, "leave out --transpose to list them")));
   }
 
   TermId find_term(const std::string& name) const {

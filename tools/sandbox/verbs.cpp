@@ -74,9 +74,8 @@ void Interpreter::execute(Line line) {
   word_ = line.take();
   const auto verb = std::ranges::find(verbs(), word_, &Verb::name);
   if (verb == verbs().end()) {
-    const std::string nearest = suggest(word_, *words_after(""));
     line.fail(word_, fmt::format("unknown command '{}'", word_),
-              nearest.empty() ? "'help' lists them" : nearest);
+              suggest(word_, *words_after(""), "'help' lists them"));
   }
   if (verb->operands.empty()) line.expect_end();
   (this->*verb->run)(line);

@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <cmath>
 #include <set>
 
 #include "backends/cost/limits.hpp"
@@ -123,7 +124,7 @@ class TensorChoice {
     const BackendSpec& backend = optimizer_.job().backend;
     if (const auto broken = violation(backend, ViewedSite(site).view()))
       return "breaks " + broken->text;
-    if (!optimizer_.is_in_accepted_layout(node))
+    if (std::isinf(optimizer_.layout_price(node)))
       return "is in a layout that the backend does not accept";
     return "has no kernel for its type, or one that the backend's options rule out as slow";
   }

@@ -76,7 +76,7 @@ class Drawer {
         for (const ValueId value : body.graph.outputs) read(box, inner, value);
       }
       const ValueId first = node.outputs.empty() ? kNoValue : node.outputs[0];
-      if (node.is("Transpose") && node.input(0) != kNoValue && first != kNoValue) {
+      if (is_transpose(node)) {
         box.kind = Box::Kind::transpose;
         box.perm = graphs::transpose_order(graph, node);
         box.bytes = byte_size(graph.values[node.inputs[0]].type);

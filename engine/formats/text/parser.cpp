@@ -349,8 +349,7 @@ class Parser {
       reading_.count_value();
       Node node = call(scope);
       if (TensorPtr tensor = constant_of(node)) return graph.add_constant(std::move(tensor));
-      node.outputs = {graph.add_value({})};
-      return graph.nodes.emplace_back(std::move(node)).outputs[0];
+      return graphs::append(graph, std::move(node));
     }
     const Token name = tokens_.name("an operand");
     const ValueId id = scope.find(name.text);

@@ -35,12 +35,8 @@ Case with_inputs(Model model, std::uint64_t seed) {
     }
     require(value.type.shape && bit_width(value.type.dtype) > 0,
             "no data can be made for input '" + value.name + "': declare its type and its shape");
-    Ints dims;
-    for (const Dim& size : *value.type.shape) {
-      dims.push_back(size.coefficient());
-      for (const Symbol symbol : size.symbols()) dims.back() *= 2 + (symbol + seed) % 3;
-    }
-    inputs.push_back(draw(random, seed, dims, value.type.dtype));
+    const auto size_of = [&](Symbol symbol) { return 2 + static_cast<int>((symbol + seed) % 3); };
+    inputs.push_back(draw(random, seed, sizes_with(*value.type.shape, size_of), value.type.dtype));
   }
   return {std::move(model), std::move(inputs)};
 }

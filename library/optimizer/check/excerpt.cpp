@@ -4,6 +4,7 @@
 #include <map>
 
 #include "engine/tensor/attributes.hpp"
+#include "engine/tensor/graphs.hpp"
 #include "library/optimizer/check/case.hpp"
 
 namespace untwist::check {
@@ -74,11 +75,7 @@ class ExcerptWriter {
   static constexpr double kMostElements = 1 << 25;
 
   Ints numbers(std::span<const Dim> sizes) const {
-    Ints all = static_sizes(sizes);
-    for (std::size_t k = 0; k < all.size(); ++k) {
-      for (const Symbol symbol : sizes[k].symbols()) all[k] *= unit_ * (2 + symbol % 3);
-    }
-    return all;
+    return sizes_with(sizes, [&](Symbol symbol) { return unit_ * (2 + symbol % 3); });
   }
 
   double elements(const TensorType& type) const {
@@ -96,29 +93,24 @@ class ExcerptWriter {
     require(type.shape && bit_width(type.dtype) > 0, "no data can be made for an operand");
     elements(type);
     const Ints dims = numbers(*type.shape);
-    const rules::Constancy constancy = tensors_.facts(id).constancy;
-    if (constancy == rules::Constancy::live) {
+    if (tensors_.facts(id).constancy == rules::Constancy::live) {
       graph_.inputs.push_back(
           graph_.add_value({{}, {type.dtype, Shape(dims.begin(), dims.end())}}));
       return known = {graph_.inputs.back()};
     }
-    TensorPtr data =
-        constancy == rules::Constancy::fixed ? nullptr : tensors_.constants().evaluate(id);
+    const TensorPtr data = tensors_.known_data(id);
     std::mt19937_64 random(egraph::index(id));
     return known = {graph_.add_constant(data ? data : draw(random, 0, dims, type.dtype))};
   }
 
-  ValueId apply(Node node) {
-    node.outputs = {graph_.add_value({})};
-    return graph_.nodes.emplace_back(std::move(node)).outputs[0];
-  }
-
   ValueId write_movement(ValueId operand, const rules::Move& move) {
     const auto transposed = [&](ValueId value, const Perm& perm) {
-      return apply({.op = "Transpose", .inputs = {value}, .attributes = {{"perm", perm}}});
+      return graphs::append(graph_,
+                            {.op = "Transpose", .inputs = {value}, .attributes = {{"perm", perm}}});
     };
     const auto reshaped = [&](ValueId value, std::span<const Dim> shape) {
-      return apply(
+      return graphs::append(
+          graph_,
           {.op = "Reshape", .inputs = {value, graph_.add_constant(make_ints(numbers(shape)))}});
     };
     if (!move.literal.empty()) return transposed(operand, move.literal);
@@ -126,8 +118,8 @@ class ExcerptWriter {
     const auto perm = whole_axes(move.shuffle, tensors_.moves().shape(move.from), to);
     if (perm && !perm->empty()) return transposed(operand, *perm);
     if (!move.shuffle.empty()) {
-      operand = transposed(reshaped(operand, rules::view(move.shuffle.factors)),
-                           {move.shuffle.perm.begin(), move.shuffle.perm.end()});
+      operand =
+          transposed(reshaped(operand, rules::view(move.shuffle.factors)), move.shuffle.order());
     }
     return reshaped(operand, to);
   }
@@ -154,14 +146,12 @@ class ExcerptWriter {
     const bool is_heavy = kind == OpKind::matmul || kind == OpKind::gemm || is_spatial(kind);
     require(std::sqrt(steps) <= kMostSteps || !is_heavy,
             "its tensors are too large for the interpreter");
-    Node written = site.operation.unlift(operands, [&](const rules::LiftedOperand& list) {
+    const auto list = [&](const rules::LiftedOperand& lifted) {
       return graph_.add_constant(
-          make_integers(list.dtype, numbers(*list.type().shape), numbers(list.elements)));
-    });
-    for (const bool given : site.operation.results) {
-      written.outputs.push_back(given ? graph_.add_value({}) : kNoValue);
-    }
-    return graph_.nodes.emplace_back(std::move(written)).outputs;
+          make_integers(lifted.dtype, numbers(*lifted.type().shape), numbers(lifted.elements)));
+    };
+    const auto result = [&](std::size_t) { return graph_.add_value({}); };
+    return graph_.nodes.emplace_back(site.operation.unlift(operands, list, result)).outputs;
   }
 
   const rules::TensorEGraph& tensors_;

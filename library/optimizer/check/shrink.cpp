@@ -263,9 +263,7 @@ class Shrinker {
 
 Counterexample shrink(Case given, const Setting& setting, std::size_t rule) {
   constexpr std::int64_t kMostShown = 1000;
-  OpTable rows = op_table(*setting.backend);
-  for (const Source& source : setting.ops) rows.load(source);
-  const OpTable table = table_for_values(rows);
+  const OpTable table = table_for_values(op_table(*setting.backend, setting.ops));
   const std::function<bool(const Case&)> fails = [&](const Case& each) {
     return refutes(each, setting, rule);
   };

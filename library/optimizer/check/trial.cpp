@@ -111,21 +111,12 @@ class Evaluation {
     Graph& graph = one_.graph = {};
     std::vector<ValueId> values;
     for (const TensorPtr& operand : operands) values.push_back(graph.add_constant(operand));
-    std::vector<Body> bodies = tensors_.bodies(operation.instance);
-    for (auto body = bodies.rbegin(); body != bodies.rend(); ++body) {
-      std::copy(values.end() - std::ssize(body->captured), values.end(), body->captured.begin());
-      values.resize(values.size() - body->captured.size());
-    }
-    Node node = operation.unlift(values, [&](const rules::LiftedOperand& list) {
-      return graph.add_constant(data_of(list));
-    });
-    node.bodies = std::move(bodies);
+    const auto list = [&](const auto& lifted) { return graph.add_constant(data_of(lifted)); };
+    const auto result = [&](std::size_t) { return graph.add_value({}); };
+    graph.nodes = {operation.unlift(values, list, result, tensors_.bodies(operation.instance))};
+    graph.outputs = graph.nodes[0].outputs;
     // A result that is left out keeps its place, with data that is equal on both sides.
-    for (const bool given : operation.results) {
-      node.outputs.push_back(given ? graph.add_value({}) : kNoValue);
-      graph.outputs.push_back(given ? node.outputs.back() : graph.add_constant(make_ints({})));
-    }
-    graph.nodes.push_back(std::move(node));
+    std::ranges::replace(graph.outputs, kNoValue, graph.add_constant(make_ints({})));
     return run(one_, {}, table_);
   }
 
@@ -137,8 +128,7 @@ class Evaluation {
             "a movement meets another shape");
     const Ints dims = sizes(tensors_.moves().shape(move.to));
     if (move.shuffle.empty()) return rearrange(data, Ints{data.size()}, Perm{0}, dims);
-    const Perm perm(move.shuffle.perm.begin(), move.shuffle.perm.end());
-    return rearrange(data, sizes(rules::view(move.shuffle.factors)), perm, dims);
+    return rearrange(data, sizes(rules::view(move.shuffle.factors)), move.shuffle.order(), dims);
   }
 
   /// A symbol first appears alone, as one whole axis.
@@ -152,14 +142,10 @@ class Evaluation {
   }
 
   Ints sizes(std::span<const Dim> dims) const {
-    Ints numbers = static_sizes(dims);
-    for (std::size_t k = 0; k < dims.size(); ++k) {
-      for (const Symbol symbol : dims[k].symbols()) {
-        require(symbols_.contains(symbol), "a size is not known");
-        numbers[k] *= symbols_.at(symbol);
-      }
-    }
-    return numbers;
+    return sizes_with(dims, [&](Symbol symbol) {
+      require(symbols_.contains(symbol), "a size is not known");
+      return symbols_.at(symbol);
+    });
   }
 
   TensorPtr data_of(const rules::LiftedOperand& list) const {

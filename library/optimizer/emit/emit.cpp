@@ -390,18 +390,15 @@ class Emitter {
     std::vector<ValueId> operands;
     operands.reserve(site.operand_count());
     for (const ClassId child : egraph_.children(node)) operands.push_back(written(child));
-    std::vector<Body> bodies = tensors_.bodies(site.operation.instance);
-    for (auto body = bodies.rbegin(); body != bodies.rend(); ++body) {
-      std::copy(operands.end() - body->captured.size(), operands.end(), body->captured.begin());
-      operands.resize(operands.size() - body->captured.size());
-    }
-    Node op = site.operation.unlift(operands, [&](const LiftedOperand& lifted) {
+    const auto list = [&](const LiftedOperand& lifted) {
       const ValueId was = source == nullptr ? kNoValue : source->input(lifted.input);
       const bool same = was != kNoValue && original_.values[was].constant &&
                         original_.values[was].elements == lifted.elements;
       return same ? copy(was) : writer_.sizes(lifted);
-    });
-    op.bodies = std::move(bodies);
+    };
+    const auto result = [&](std::size_t k) { return output_for(site, source, id, k); };
+    Node op =
+        site.operation.unlift(operands, list, result, tensors_.bodies(site.operation.instance));
     op.lineage = source != nullptr ? source->lineage : replaced_lineage(id, false);
     if (source != nullptr) {
       op.name = source->name;
@@ -410,10 +407,6 @@ class Emitter {
       if (op.inputs.size() < source->inputs.size() && !op.bodies.empty()) {
         op.inputs.resize(source->inputs.size(), kNoValue);
       }
-    }
-    const std::size_t count = site.operation.results.size();
-    for (std::size_t k = 0; k < count; ++k) {
-      op.outputs.push_back(site.operation.results[k] ? output_for(site, source, id, k) : kNoValue);
     }
     return append(std::move(op));
   }

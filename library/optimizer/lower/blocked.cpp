@@ -241,9 +241,7 @@ std::optional<BlockedCalls::Form> BlockedCalls::form_of(const Graph& graph, cons
 
 Tally BlockedCalls::make_calls(Graph& root, const std::vector<Opset>& opsets) {
   Tally on_weights;
-  for (std::vector<Graph*> stack{&root}; !stack.empty();) {
-    Graph& graph = *stack.back();
-    stack.pop_back();
+  graphs::for_each_graph(root, [&](Graph& graph) {
     const LayoutChooser chooser(graph, opsets, table_, backend_);
     std::vector<Node> nodes;
     BlockWriter writer(graph, nodes, opset_version(opsets, ""));
@@ -277,10 +275,7 @@ Tally BlockedCalls::make_calls(Graph& root, const std::vector<Opset>& opsets) {
       writer.end_in(node.outputs[0]);
     }
     graph.nodes = std::move(nodes);
-    for (Node& node : graph.nodes) {
-      for (Body& body : node.bodies) stack.push_back(&body.graph);
-    }
-  }
+  });
   return on_weights;
 }
 

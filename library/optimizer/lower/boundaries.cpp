@@ -10,6 +10,7 @@
 #include "engine/support/error.hpp"
 #include "engine/support/source.hpp"
 #include "engine/tensor/graphs.hpp"
+#include "engine/tensor/movement.hpp"
 
 namespace untwist {
 namespace {
@@ -47,27 +48,14 @@ Perm parse_letters(std::string_view text) {
   return is_permutation(perm) ? perm : Perm{};
 }
 
-/// The permute that a view is, if it moves only axes of size 1.
-Perm view_order(const Shape& from, const Shape& to) {
-  Perm perm;
-  Perm left = identity_perm(from.size());
-  for (const Dim& size : to) {
-    const auto match = std::ranges::find_if(
-        left, [&](std::int64_t axis) { return (from[axis] == Dim(1)) == (size == Dim(1)); });
-    if (match == left.end() || from[*match] != size) return {};
-    perm.push_back(*match);
-    left.erase(match);
-  }
-  return perm;
-}
-
 /// How a node's first result is permuted against its operands. Empty if axes are not kept.
 Perm carried_order(const Graph& graph, const Node& node, const OpRow& row, std::int64_t rank) {
   switch (row.kind) {
     case OpKind::transpose: return graphs::transpose_order(graph, node);
-    case OpKind::view:
-      return view_order(*graph.values[node.inputs[0]].type.shape,
-                        *graph.values[node.outputs[0]].type.shape);
+    case OpKind::view:  // It keeps them if it moves only those of size 1.
+      return rules::whole_axes({}, *graph.values[node.inputs[0]].type.shape,
+                               *graph.values[node.outputs[0]].type.shape)
+          .value_or(Perm{});
     case OpKind::wall:
     case OpKind::gather:
     case OpKind::matmul: return {};

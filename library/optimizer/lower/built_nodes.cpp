@@ -13,14 +13,14 @@ std::vector<LayoutChoice> layouts_of_built(const rules::Site& site,
     const bool is_stored = site.constancy[k] != rules::Constancy::live;
     operands.push_back(one.add_value({{}, site.types[k], is_stored ? make_ints({}) : nullptr}));
   }
-  Node node = site.operation.unlift(operands, [&](const rules::LiftedOperand& list) {
-    return one.add_value({{}, list.type(), list.data(), {}, list.elements});
-  });
-  for (std::size_t k = 0; k < site.operation.results.size(); ++k) {
-    const TensorType& type = site.types[site.operand_count() + k];
-    node.outputs.push_back(site.operation.results[k] ? one.add_value({{}, type}) : kNoValue);
-  }
-  return LayoutChooser(one, opsets, table, backend).layouts(node);
+  const auto list = [&](const rules::LiftedOperand& lifted) {
+    return one.add_value({{}, lifted.type(), lifted.data(), {}, lifted.elements});
+  };
+  const auto result = [&](std::size_t k) {
+    return one.add_value({{}, site.types[operands.size() + k]});
+  };
+  return LayoutChooser(one, opsets, table, backend)
+      .layouts(site.operation.unlift(operands, list, result));
 }
 
 }  // namespace untwist

@@ -2,7 +2,6 @@
 #pragma once
 
 #include "library/optimizer/lower/lowering.hpp"
-#include "rules/language/site.hpp"
 
 namespace untwist {
 

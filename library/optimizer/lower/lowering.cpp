@@ -275,8 +275,8 @@ std::vector<LayoutChoice> LayoutChooser::layouts(const Node& node) const {
   return legal;
 }
 
-Lowered lower(Graph& graph, const std::vector<Opset>& opsets, const OpTable& table,
-              const BackendSpec& backend) {
+Tally lower(Graph& graph, const std::vector<Opset>& opsets, const OpTable& table,
+            const BackendSpec& backend) {
   const auto has_layout = [](const Node& node) { return !node.layout.is_standard(); };
   const auto fixes_axes = [](const Limit& limit) { return !limit.axes.empty(); };
   const bool may_relocate = std::ranges::any_of(backend.limits, fixes_axes);
@@ -285,7 +285,7 @@ Lowered lower(Graph& graph, const std::vector<Opset>& opsets, const OpTable& tab
   }
   const LayoutChooser chooser(graph, opsets, table, backend);
   Wrapper wrapper(graph);
-  Lowered lowered;
+  Tally on_weights;
   for (Node& node : graph.nodes) {
     const std::vector<LayoutChoice> choices = chooser.layouts(node);
     const bool keeps = !node.layout.is_standard() &&
@@ -304,11 +304,11 @@ Lowered lower(Graph& graph, const std::vector<Opset>& opsets, const OpTable& tab
     for (std::size_t k = 1; k < inputs.size(); ++k) {
       const ValueId now = wrapper.last().inputs[k];
       if (now != inputs[k] && chooser.is_stored(inputs[k]))
-        lowered.weight_transposes.push_back(now);
+        on_weights += {1, byte_size(graph.values[now].type)};
     }
   }
   graph.nodes = wrapper.finish();
-  return lowered;
+  return on_weights;
 }
 
 }  // namespace untwist

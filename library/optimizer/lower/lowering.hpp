@@ -6,14 +6,12 @@
 #include <vector>
 
 #include "backends/spec/backend.hpp"
+#include "engine/tensor/tally.hpp"
+#include "rules/language/site.hpp"
 
 namespace untwist {
 
-struct LayoutChoice {
-  Layout layout;
-  /// In permutes.
-  double price = 0;
-};
+using rules::LayoutChoice;
 
 /// Whether the node's row says that it keeps the layout that it came with.
 bool has_own_layout(const Node& node, const OpTable& table, const std::vector<Opset>& opsets);
@@ -50,19 +48,15 @@ class LayoutChooser {
   std::vector<bool> stored_;
 };
 
-struct Lowered {
-  /// The results of the Transposes that were put on stored weights. Every other Transpose of the
-  /// lowered graph counts as one that was there "before".
-  std::vector<ValueId> weight_transposes;
-};
-
 /// Gives each node of one graph (not of its bodies) the first of its layouts, with Transposes
 /// between that and the layout that it had. A node that raise_calls() left in a layout which the
 /// backend accepts keeps it, so lowering an optimised model adds nothing. Types must have been
 /// inferred, and stay true. Each value that was there keeps its id, its name and its meaning.
 ///
 /// A node that breaks a limit on its axes is wrapped too, to work along those that it may.
-Lowered lower(Graph& graph, const std::vector<Opset>& opsets, const OpTable& table,
-              const BackendSpec& backend);
+///
+/// Returns the Transposes that it put on stored weights, which do not count as there "before".
+Tally lower(Graph& graph, const std::vector<Opset>& opsets, const OpTable& table,
+            const BackendSpec& backend);
 
 }  // namespace untwist

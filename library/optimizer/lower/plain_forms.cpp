@@ -4,16 +4,10 @@
 #include <utility>
 
 #include "engine/tensor/attributes.hpp"
+#include "engine/tensor/graphs.hpp"
 
 namespace untwist {
 namespace {
-
-/// Appends an op with one result to the graph.
-ValueId append_op(Graph& graph, const char* op, std::vector<ValueId> inputs) {
-  Node node{.op = op, .inputs = std::move(inputs), .outputs = {graph.add_value({})}};
-  if (node.is("Concat")) node.set("axis", std::int64_t{0});
-  return graph.nodes.emplace_back(std::move(node)).outputs[0];
-}
 
 /// A list that is `defaults`, with the elements of `given` at `places`. `defaults` has `length`.
 ValueId with_defaults(Graph& graph, ValueId given, const Ints& places, ValueId defaults,
@@ -28,8 +22,11 @@ ValueId with_defaults(Graph& graph, ValueId given, const Ints& places, ValueId d
   }
   Ints picks = count_up(0, length);
   for (std::int64_t k = 0; k < std::ssize(places); ++k) picks[places[k]] = length + k;
-  const ValueId both = append_op(graph, "Concat", {defaults, given});
-  return append_op(graph, "Gather", {both, graph.add_constant(make_ints(picks))});
+  const ValueId both = graphs::append(
+      graph,
+      {.op = "Concat", .inputs = {defaults, given}, .attributes = {{"axis", std::int64_t{0}}}});
+  const ValueId list = graph.add_constant(make_ints(picks));
+  return graphs::append(graph, {.op = "Gather", .inputs = {both, list}});
 }
 
 /// Gives a Resize's region, scales and sizes an entry for every axis.
@@ -55,7 +52,7 @@ bool list_every_axis(Graph& graph, Node& node, const Shape& shape) {
     const DType dtype = graph.values[list].type.dtype;
     const ValueId defaults =
         is_known ? graph.add_constant(make_tensor(dtype, {std::ssize(numbers)}, numbers))
-                 : append_op(graph, "Shape", {node.inputs[0]});
+                 : graphs::append(graph, {.op = "Shape", .inputs = {node.inputs[0]}});
     list = with_defaults(graph, list, places, defaults, std::ssize(numbers));
   }
   node.erase("axes");

@@ -1,9 +1,9 @@
 #include "library/optimizer/select/orbits.hpp"
 
 #include <algorithm>
-#include <numeric>
 
 #include "engine/egraph/hash_index.hpp"
+#include "engine/extract/lists.hpp"
 #include "engine/extract/problem.hpp"
 
 namespace untwist {
@@ -19,22 +19,13 @@ Orbits::Orbits(const rules::TensorEGraph& tensors, const rules::Imported& import
       graph_(tensors.graph()),
       imported_(imported),
       capacities_(capacities),
-      orbits_(graph_.class_id_count()),
-      first_group_(orbits_.size(), kNone) {
-  // A union-find, in which a class points at a lower one. One pass in order then flattens it.
-  std::iota(orbits_.begin(), orbits_.end(), 0);
-  const auto root = [&](ClassId id) {
-    std::uint32_t at = index(graph_.find(id));
-    while (orbits_[at] != at) at = orbits_[at] = orbits_[orbits_[at]];
-    return at;
-  };
+      first_group_(graph_.class_id_count(), kNone) {
+  extract::Partition partition(graph_.class_id_count());
   for (const NodeId node : graph_.nodes()) {
     if (!is_movement(node)) continue;
-    const std::uint32_t own = root(graph_.class_of(node));
-    const std::uint32_t other = root(graph_.children(node)[0]);
-    orbits_[std::max(own, other)] = std::min(own, other);
+    partition.join(index(graph_.class_of(node)), index(graph_.find(graph_.children(node)[0])));
   }
-  for (std::uint32_t& orbit : orbits_) orbit = orbits_[orbit];
+  std::move(partition).number(orbits_);
 
   for (const auto* nodes : {&imported.nodes, &imported.results}) {
     for (const NodeId node : *nodes) {
