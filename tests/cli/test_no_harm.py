@@ -114,6 +114,20 @@ def test_a_pair_with_another_scale_is_not_idle(optimised):
     assert optimised(parsed(18, text), normal(2, 3, 4)) == PAIR * 2
 
 
+@pytest.mark.parametrize("flipped", [False, True])
+@pytest.mark.parametrize("along", ["columns", "the sum"])
+def test_weights_with_scales_along_the_sum_do_not_go_to_a_gemm(optimised, along, flipped):
+    text = f"""(float[3,2] x) => (float[2,3] y) <float s={{0.03125}}, uint8 z={{128}}> {{
+        t = Transpose(x)  q = QuantizeLinear(t, s, z)  d = DequantizeLinear(q, s, z)
+        v = DequantizeLinear<axis={int((along == "columns") != flipped)}>(w, scales, zeros)
+        {"u = Transpose(v)  p = MatMul(d, u)" if flipped else "p = MatMul(d, v)"}
+        r = QuantizeLinear(p, s, z)  y = DequantizeLinear(r, s, z) }}"""
+    w = np.int8([[1, -2, 3], [2, 1, -1], [-3, 1, 2]])
+    model = parsed(21, text, w=w, scales=np.float32([1, 2, 4]), zeros=np.int8([0, 0, 0]))
+    x = np.float32([[1, -2], [3, 1], [-1, 2]]) / 32
+    assert ("Gemm" in optimised(model, x, backend="onnx-fewest")) == (along == "columns")
+
+
 def test_an_output_is_not_permuted_into_a_quantiser(optimised):
     text = """(float[2,3,4,5] x) => (float[2,3,5] y, float[3,5,2] z)
       <float s={0.01}, int8 zero={0}, int64[1] last={3}> {

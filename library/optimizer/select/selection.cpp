@@ -44,7 +44,9 @@ Selection::Selection(const rules::TensorEGraph& tensors, const Graph& original,
   add_units(backend.option("tight_units") != 0);
   // The oldest node of each class is the input's, and those never form a cycle: the incumbent.
   for (const NodeId node : graph_.nodes()) {
-    if (!orbits_.is_idle(node) && !is_superseded(node) && !rereads_sizes(node)) add_node(node);
+    if (!orbits_.is_idle(node) && !is_superseded(node) && !rereads_sizes(node) &&
+        !is_misfused(node))
+      add_node(node);
   }
   for (const ClassId root : imported.roots) {
     const std::size_t k = problem_.roots.size();
@@ -124,6 +126,23 @@ bool Selection::rereads_sizes(NodeId node) const {
     if (graph_.op(other) == tensors_.ops().sizes) return true;
   }
   return false;
+}
+
+/// Whether it is a new Gemm with an operand that has scales along any axis but the result's
+/// columns. ONNX Runtime fuses that as if they were the columns', and computes other values.
+bool Selection::is_misfused(NodeId node) const {
+  const rules::SiteId site = tensors_.site_of(node);
+  if (site == rules::kNoSite || imported_.source(node) != rules::Imported::kNone) return false;
+  const Node& op = tensors_.site(site).operation.node;
+  const auto has_other_scales = [&](std::size_t operand, const Perm& allowed) {
+    return std::ranges::any_of(graph_.nodes(graph_.children(node)[operand]), [&](NodeId giver) {
+      if (tensors_.site_of(giver) == rules::kNoSite) return false;
+      const rules::Site& its = tensors_.site(tensors_.site_of(giver));
+      return its.operation.node.is("DequantizeLinear") && its.axes != Perm{} && its.axes != allowed;
+    });
+  };
+  return op.is("Gemm") &&
+         (has_other_scales(0, {}) || has_other_scales(1, {op.int_or("transB", 0) != 0 ? 0 : 1}));
 }
 
 void Selection::add_units(bool tight) {

@@ -51,6 +51,7 @@ class Selection {
   bool is_superseded(rules::NodeId node) const;
   bool is_identity(rules::NodeId node) const;
   bool rereads_sizes(rules::NodeId node) const;
+  bool is_misfused(rules::NodeId node) const;
   void add_node(rules::NodeId node);
   std::vector<rules::Fate> fates(const rules::Choice& choice);
   std::set<ValueId> exposed_outputs(const rules::Choice& choice) const;
