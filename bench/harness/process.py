@@ -12,6 +12,8 @@ from harness.bench import Failed
 class Usage:
     seconds: float
     cpu_seconds: float
+    # Of those, the ones outside the kernel.
+    user_seconds: float
 
 
 def measure(*command: object) -> Usage:
@@ -24,4 +26,4 @@ def measure(*command: object) -> Usage:
     process.returncode = os.waitstatus_to_exitcode(status)
     if process.returncode != 0:
         raise Failed(f"`{' '.join(words)}` exited with {process.returncode}")
-    return Usage(seconds, usage.ru_utime + usage.ru_stime)
+    return Usage(seconds, usage.ru_utime + usage.ru_stime, usage.ru_utime)

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from generated import tflite_graphs
 from harness.bench import ROOT, Bench, Failed, call
-from harness.process import measure
+from harness.process import Usage, measure
 from harness.results import Row, Table, Target
 
 TO_FIRST, TO_LAST = "perm=[0,3,1,2]", "perm=[0,2,3,1]"
@@ -61,8 +61,8 @@ KINDS: dict[str, tuple[Callable[[int], Lines], int | None]] = {
 }
 
 
-def run_one(program: Path, scratch: Path, kind: str, nodes: int) -> tuple[float, float, int]:
-    """Gives seconds, MiB and transposes left."""
+def run_one(program: Path, scratch: Path, kind: str, nodes: int) -> tuple[Usage, float, int]:
+    """Gives the quickest run, MiB and transposes left."""
     text, report, memory = (scratch / name for name in ("graph.utg", "report.json", "memory"))
     model, output = (scratch / (name + (Path(kind).suffix or ".onnx")) for name in ("in", "out"))
     if kind in KINDS:
@@ -74,15 +74,14 @@ def run_one(program: Path, scratch: Path, kind: str, nodes: int) -> tuple[float,
         model.write_bytes(tflite_graphs.GRAPHS[kind](nodes))
     # A child's peak memory starts at its parent's, so the parent must be small.
     command = ["/usr/bin/time", "-f%M", "-o", memory, program, "optimize", model, "-o", output]
-    times: list[float] = []
-    while len(times) < RUNS and sum(times) < ENOUGH_SECONDS:
-        times.append(measure(*command, "--report", report).cpu_seconds)
-    seconds = min(times)
+    runs: list[Usage] = []
+    while len(runs) < RUNS and sum(each.cpu_seconds for each in runs) < ENOUGH_SECONDS:
+        runs.append(measure(*command, "--report", report))
     result = json.loads(report.read_text())
     left = result["after"]["transposes"]
     if fewest is not None and (left != fewest or not result["optimal"]):
         raise Failed(f"{kind} of {nodes} nodes keeps {left} transposes, not a proved {fewest}")
-    return seconds, int(memory.read_text()) / 1024, left
+    return min(runs, key=lambda each: each.cpu_seconds), int(memory.read_text()) / 1024, left
 
 
 def run(bench: Bench) -> list[Table]:
@@ -93,12 +92,16 @@ def run(bench: Bench) -> list[Table]:
     for kind in filter(bench.wants, [*KINDS, *tflite_graphs.GRAPHS]):
         earlier = None
         for nodes in (1_000, 10_000) if bench.quick else (10_000, 100_000, 1_000_000):
-            seconds, mib, left = run_one(program, bench.scratch, kind, nodes)
+            usage, mib, left = run_one(program, bench.scratch, kind, nodes)
+            seconds, user = usage.cpu_seconds, usage.user_seconds
             row: Row = {"graph": f"{kind}, {nodes:,}", "left": left, "s": seconds, "MiB": mib}
             if earlier:
-                row |= {"time ×": seconds / earlier[0], "memory ×": mib / earlier[1]}
+                row["time ×"] = seconds / earlier[0]
+                # The kernel may charge a very short run no user time at all.
+                row["user time ×"] = user / earlier[1] if earlier[1] else None
+                row["memory ×"] = mib / earlier[2]
             rows.append(row)
-            earlier = seconds, mib
+            earlier = seconds, user, mib
     method = (
         "CPU time and peak memory of the whole process; × is against a tenth of the nodes. The "
         f"time is the least of {RUNS} runs, or of as many as start within {ENOUGH_SECONDS} s."
