@@ -63,6 +63,7 @@ void report_offenders(Job& job, const Model& model, std::span<const Offender> of
 /// A backend's native op may be of a domain that the model has not used so far.
 void import_native_domains(const BackendSpec& backend, Model& model) {
   for (const NativeOp& native : backend.natives) {
+    if (native.domain.empty()) continue;
     for (const auto& scope : graphs::scopes(model)) {
       if (std::ranges::count(scope.graph->nodes, native.domain, &Node::domain) == 0) continue;
       graphs::import_domain(*scope.opsets, native.domain, 1);
@@ -220,8 +221,8 @@ std::vector<Boundary> prepare(Job& job, Model& model) {
   // More can be known now: a layout tells a rank, and a branch that is always taken has become part
   // of its graph. A node that this shows to be broken is the input's fault.
   changed |= !job.backend.layouts.empty() && has_unknown_ranks(model);
+  changed |= job.domains.offer(model, job.table);
   if (changed) job.infer(model);
-  job.domains.offer(model, job.table);
   return boundaries;
 }
 

@@ -31,8 +31,15 @@ std::vector<Opset> newest_opsets(const OpTable& table) {
   return opsets;
 }
 
-void OfferedDomains::offer(Model& model, const OpTable& table) {
+bool OfferedDomains::offer(Model& model, const OpTable& table) {
   const std::vector<Opset> newest = newest_opsets(table);
+  bool is_used = false;
+  for (const auto& [graph, opsets] : graphs::scopes(model)) {
+    for (const Node& node : graph->nodes) {
+      is_used |= !node.domain.empty() && opset_version(*opsets, node.domain) == 0 &&
+                 opset_version(newest, node.domain) != 0;
+    }
+  }
   for (std::vector<Opset>* opsets : import_lists(model)) {
     std::vector<std::string>& added = offered_.emplace_back();
     for (const auto& [domain, version] : newest) {
@@ -41,6 +48,7 @@ void OfferedDomains::offer(Model& model, const OpTable& table) {
       opsets->push_back({added.emplace_back(domain), of_model != 0 ? of_model : version});
     }
   }
+  return is_used;
 }
 
 void OfferedDomains::withdraw_unused(Model& model) const {

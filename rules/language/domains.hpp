@@ -14,8 +14,9 @@ std::vector<Opset> newest_opsets(const OpTable& table);
 
 class OfferedDomains {
  public:
-  /// Each gets its newest version. A function's domain follows the model's version.
-  void offer(Model& model, const OpTable& table);
+  /// Each gets its newest version. A function's domain follows the model's version. Says whether a
+  /// node is in one of them already, and so has only now got a row.
+  bool offer(Model& model, const OpTable& table);
   void withdraw_unused(Model& model) const;
 
  private:

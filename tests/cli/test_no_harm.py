@@ -68,6 +68,18 @@ def test_so_does_a_region_beside_one_that_gains(optimised, tmp_path):
     assert nodes[:-1] == model.graph.node[:-3] and nodes[-1].op_type == "Tanh"
 
 
+@pytest.mark.parametrize("declared", ["2,3", "7"])
+def test_a_domain_that_is_used_but_not_imported_is_read_as_if_it_were(untwist, tmp_path, declared):
+    text = f"""(float[2,3] x) => (float[{declared}] y) {{
+        t = Transpose(x)  g = Gelu(t)  y = Transpose(g) }}"""
+    model, given, result = parsed(18, text), tmp_path / "in.onnx", tmp_path / "out.onnx"
+    model.graph.node[1].domain = "com.microsoft"
+    onnx.save(model, given)
+    untwist("optimize", given, "-o", result)
+    assert [node.op_type for node in onnx.load(result).graph.node] == ["Gelu"]
+    assert "com.microsoft" in [opset.domain for opset in onnx.load(result).opset_import]
+
+
 # Quantised units.
 
 
