@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "engine/tensor/attributes.hpp"
+#include "engine/tensor/tally.hpp"
 
 namespace untwist::graphs {
 namespace {
@@ -73,7 +74,7 @@ Node make_transpose(ValueId input, ValueId output, Perm perm) {
 }
 
 Perm transpose_order(const Graph& graph, const Node& node) {
-  if (!node.is("Transpose") || node.inputs.size() != 1 || node.outputs.size() != 1) return {};
+  if (!is_transpose(node) || node.inputs.size() != 1) return {};
   if (const auto* perm = node.get<Perm>("perm")) return is_permutation(*perm) ? *perm : Perm{};
   if (node.find("perm") != nullptr) return {};
   return transpose_perm(node, std::max<std::int64_t>(0, rank_of(graph, node.input(0))));
