@@ -335,6 +335,15 @@ def test_an_operand_too_many_is_refused_in_an_opset_that_we_know(untwist, tmp_pa
     assert ("Relu: it has 2 operands, and the op takes at most 1" in message) == (code == 3)
 
 
+@pytest.mark.parametrize("operands", [[], ["x"], ["x", ""]])
+@pytest.mark.parametrize("op", ["Expand", "Pad", "Tile"])
+def test_extents_that_are_left_out_are_refused(refused, op, operands):
+    x, y = (helper.make_tensor_value_info(name, TensorProto.FLOAT, [2, 3]) for name in "xy")
+    graph = helper.make_graph([helper.make_node(op, operands, ["y"])], "g", [x], [y])
+    model = helper.make_model(graph, ir_version=8, opset_imports=[helper.make_opsetid("", 18)])
+    refused(model, f"{op} producing 'y'", "operand 1 is missing")
+
+
 def test_node_limit(refused):
     refused(with_graph(field(1, field(4, b"Relu")) * 2_000_001), "limit of 2000000 nodes")
 

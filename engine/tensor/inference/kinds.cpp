@@ -96,12 +96,20 @@ void infer_split(const Subject& subject) {
   }
 }
 
+/// For a kind that cannot do without them. Throws InputError if their operand is left out.
+std::optional<Elements> needed_extents(const Subject& subject) {
+  auto extents = subject.extents();
+  const int input = subject.row.extents.input;
+  if (!extents && input >= 0) subject.operand(input);
+  return extents;
+}
+
 void infer_pad(const Subject& subject) {
+  const auto pads = needed_extents(subject);
   if (subject.shape(0) == nullptr) return;
   Shape shape = *subject.shape(0);
   const auto axes = subject.axes();
   if (!axes) return subject.set(0, Shape(shape.size(), kUnknown));
-  const auto pads = subject.extents();
   require(!pads || pads->size() == 2 * axes->size(), "there must be two pads for each axis");
   for (std::size_t k = 0; k < axes->size(); ++k) {
     Dim& size = shape[(*axes)[k]];
@@ -113,7 +121,7 @@ void infer_pad(const Subject& subject) {
 }
 
 void infer_tile(const Subject& subject) {
-  const auto repeats = subject.extents();
+  const auto repeats = needed_extents(subject);
   if (!repeats) {
     if (subject.shape(0) != nullptr) subject.set(0, Shape(subject.shape(0)->size(), kUnknown));
     return;
@@ -126,7 +134,7 @@ void infer_tile(const Subject& subject) {
 }
 
 void infer_expand(const Subject& subject) {
-  auto target = subject.extents();
+  auto target = needed_extents(subject);
   if (target) {
     for (Dim& dim : *target) dim = subject.sizes.as_size(dim);
   } else if (subject.row.extents.input >= 0 &&
